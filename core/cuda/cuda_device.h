@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "core/device/device.h"
+
+namespace gradwire {
+
+struct CudaOptions {
+  int ordinal = 0;
+  int64_t memory_limit_bytes = 0;  // 0: all of the card's.
+  int64_t kernel_cache_bytes = int64_t{256} << 20;
+  // Pinned host memory for each direction. Larger transfers go in chunks.
+  int64_t staging_bytes = int64_t{32} << 20;
+  // A kernel whose offsets can pass this uses 64-bit arithmetic, which is slower.
+  int64_t max_32_bit_offset = std::numeric_limits<int32_t>::max() / 2;
+};
+
+// Loads the driver, NVRTC and cuBLAS. The error says what is missing: one of them, a card, or CUDA
+// support in this build.
+absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const CudaOptions& options = {});
+
+}  // namespace gradwire

@@ -1,0 +1,84 @@
+// The seam between plans and the hardware that runs them.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "core/compiler/compile.h"
+#include "core/compiler/plan.h"
+#include "core/device/memory_pool.h"
+
+namespace gradwire {
+
+// What a call cost. Each operation adds to it.
+struct CallStats {
+  int64_t launches = 0;    // Kernels and library calls, inside replayed graphs too.
+  int64_t transfers = 0;   // Copies between the host and a device with memory of its own.
+  int64_t host_waits = 0;  // Times that the host waited for such a device.
+  double queue_seconds = 0;
+  double compile_seconds = 0;
+  double compute_seconds = 0;
+};
+
+// A buffer never changes once it has been handed out, so holding one is holding a snapshot.
+using BufferRef = std::shared_ptr<const Buffer>;
+
+// An input of a plan: on the device already, or bytes on the host at any alignment.
+using Argument = std::variant<BufferRef, absl::string_view>;
+// An output of a plan: left on the device, or fetched.
+using Result = std::variant<BufferRef, std::string>;
+
+enum class Residence : uint8_t { kDevice, kHost };
+
+// A plan made ready for one device, which must outlive it. Thread-safe.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  // Takes an argument of the right size for each of the plan's inputs, and a residence for each
+  // output. Returns once the device has finished. It writes only to new buffers, so a failure (an
+  // index out of range, RESOURCE_EXHAUSTED for memory) leaves everything as it was.
+  virtual absl::StatusOr<std::vector<Result>> Run(absl::Span<const Argument> arguments,
+                                                  absl::Span<const Residence> residences,
+                                                  CallStats& stats) = 0;
+
+  // Roughly the memory that this holds between runs, for the plan cache's budget.
+  virtual int64_t footprint_bytes() const = 0;
+};
+
+struct LoadOptions {
+  // Whether scatter-add must give the same bits on every run, even where that is slower.
+  bool deterministic = false;
+};
+
+// Thread-safe. Must outlive its buffers and executables.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string name() const = 0;         // "cpu" or "cuda:0"
+  virtual std::string description() const = 0;  // The hardware, for people.
+  virtual MemoryUsage memory_usage() const = 0;
+  virtual CompileOptions compile_options() const = 0;
+
+  // Adds its time to stats.compile_seconds.
+  virtual absl::StatusOr<std::unique_ptr<Executable>> Load(Plan plan, const LoadOptions& options,
+                                                           CallStats& stats) = 0;
+
+  virtual absl::StatusOr<std::vector<BufferRef>> Upload(absl::Span<const absl::string_view> tensors,
+                                                        CallStats& stats) = 0;
+  virtual absl::StatusOr<std::vector<std::string>> Download(absl::Span<const BufferRef> buffers,
+                                                            CallStats& stats) = 0;
+};
+
+// Checks a run's arguments against its plan. A mismatch is the caller's bug, and INTERNAL.
+absl::Status CheckArguments(const Plan& plan, absl::Span<const Argument> arguments,
+                            absl::Span<const Residence> residences);
+
+}  // namespace gradwire
