@@ -1,0 +1,1 @@
+"""Gradients as a service: the Python client of Gradwire."""
