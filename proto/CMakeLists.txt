@@ -1,0 +1,31 @@
+# Current Protobuf installs a package file, which also brings in its own dependencies. Debian 12's
+# has none, and is found by CMake's module.
+find_package(Protobuf CONFIG QUIET GLOBAL)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED GLOBAL)
+endif()
+find_package(gRPC CONFIG REQUIRED GLOBAL)
+
+set(protos computation derivatives errors gradients graph info lifetime optimizer parameters service
+           stats tensor)
+list(TRANSFORM protos PREPEND gradwire/v1/)
+list(TRANSFORM protos APPEND .proto OUTPUT_VARIABLE proto_files)
+list(TRANSFORM protos APPEND .pb.h OUTPUT_VARIABLE headers)
+list(TRANSFORM protos APPEND .pb.cc OUTPUT_VARIABLE sources)
+list(APPEND headers gradwire/v1/service.grpc.pb.h)
+list(APPEND sources gradwire/v1/service.grpc.pb.cc)
+
+add_custom_command(
+  OUTPUT ${headers} ${sources}
+  COMMAND protobuf::protoc -I. --cpp_out=${CMAKE_CURRENT_BINARY_DIR} ${proto_files}
+  COMMAND protobuf::protoc -I. --grpc_out=${CMAKE_CURRENT_BINARY_DIR}
+          --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> gradwire/v1/service.proto
+  DEPENDS ${proto_files}
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  COMMENT "Generating the protocol's C++ code"
+  VERBATIM)
+
+# Generated code: neither the project's warnings nor its linters apply.
+add_library(gradwire_proto STATIC ${headers} ${sources})
+target_include_directories(gradwire_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
+target_link_libraries(gradwire_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
