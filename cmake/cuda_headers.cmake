@@ -9,6 +9,7 @@ if(EXISTS ${GRADWIRE_CUDA_INCLUDE_DIR}/cuda.h AND EXISTS ${GRADWIRE_CUDA_INCLUDE
     set(GRADWIRE_HAS_CUDA ON)
   endif()
 endif()
+set(GRADWIRE_HAS_CUDA ${GRADWIRE_HAS_CUDA} CACHE INTERNAL "Read by the scripts")
 
 if(GRADWIRE_HAS_CUDA)
   add_library(gradwire_cuda_headers INTERFACE)
