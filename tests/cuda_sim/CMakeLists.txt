@@ -1,0 +1,3 @@
+add_library(gradwire_cuda_sim_control INTERFACE)
+target_include_directories(gradwire_cuda_sim_control INTERFACE ${PROJECT_SOURCE_DIR})
+target_link_libraries(gradwire_cuda_sim_control INTERFACE ${CMAKE_DL_LIBS})
