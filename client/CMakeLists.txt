@@ -1,0 +1,10 @@
+gradwire_library(gradwire_client
+  SOURCES cpp/client.cc cpp/connection.cc cpp/graph.cc cpp/handles.cc cpp/tensor.cc cpp/wire.cc
+  DEPS absl::span absl::statusor absl::strings absl::time
+  PRIVATE_DEPS gradwire_proto absl::cord absl::synchronization)
+target_include_directories(gradwire_client
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/cpp/include>)
+
+find_package(CLI11 REQUIRED)
+gradwire_executable(gradwire SOURCES cli/main.cc DEPS gradwire_client CLI11::CLI11 absl::str_format)
+target_compile_definitions(gradwire PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")

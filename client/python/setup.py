@@ -15,9 +15,8 @@ def generate_messages() -> None:
     if protoc is None:
         raise SystemExit("building gradwire needs protoc 3.21 or later (Debian: protobuf-compiler)")
     protos = sorted(PROTO_ROOT.glob("gradwire/v1/*.proto"))
-    if protos:
-        options = [f"--proto_path={PROTO_ROOT}", f"--python_out={HERE}", f"--pyi_out={HERE}"]
-        subprocess.run([protoc, *options, *protos], check=True)
+    options = [f"--proto_path={PROTO_ROOT}", f"--python_out={HERE}", f"--pyi_out={HERE}"]
+    subprocess.run([protoc, *options, *protos], check=True)
 
 
 generate_messages()

@@ -1,0 +1,104 @@
+// The C++ client of Gradwire. With error handling left out:
+//
+//   auto client = Client::Connect("localhost:50051");
+//   auto params = client->CreateParameters({{"w", Tensor::Of<float>({2}, {1, 2})}});
+//   auto graph = client->CreateGraph("loss = sum(w * x)");
+//   auto result = graph->Gradient(*params, {{"x", Tensor::Of<float>({2}, {3, 4})}});
+//   auto gradients = result->grads[0].Fetch();
+//
+// Every call blocks, and is thread-safe. A failure has the server's status code and message.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "gradwire/graph.h"
+#include "gradwire/handles.h"
+#include "gradwire/tensor.h"
+
+namespace gradwire::client {
+
+inline constexpr char kDefaultAddress[] = "127.0.0.1:50051";
+
+struct ConnectOptions {
+  absl::Duration connect_timeout = absl::Seconds(10);
+  // The deadline of each later call.
+  absl::Duration call_timeout = absl::InfiniteDuration();
+  // How long the server keeps this client's objects if the client dies.
+  absl::Duration lease_ttl = absl::Seconds(60);
+};
+
+struct InitializerOptions {
+  // The variables that become parameters. Empty means all of them.
+  std::vector<std::string> outputs;
+  std::vector<std::string> frozen;
+  Bindings inputs;
+  Constants constants;
+  std::optional<int64_t> seed;
+};
+
+struct ServerInfo {
+  std::string version;
+  // "cpu" or "cuda:N".
+  std::string device;
+  std::string device_description;
+  // Why the server chose that device.
+  std::string device_reason;
+  int64_t memory_used_bytes = 0;
+  int64_t memory_reserved_bytes = 0;
+  int64_t memory_limit_bytes = 0;
+  int64_t handle_count = 0;
+  int64_t lease_count = 0;
+};
+
+// A connection and a lease, which a background thread renews. Copies share them. Once the client
+// and all its handles are gone, the lease is revoked, which frees everything made through it.
+class Client {
+ public:
+  // UNAVAILABLE at once if nothing listens at `address`, which is HOST:PORT.
+  static absl::StatusOr<Client> Connect(const std::string& address,
+                                        const ConnectOptions& options = {});
+
+  // Puts tensors on the device. Integer and bool ones are always frozen.
+  absl::StatusOr<Parameters> CreateParameters(const NamedTensors& tensors,
+                                              const std::vector<std::string>& frozen = {}) const;
+
+  // Makes parameters on the device by running a graph, such as "w = zeros((784, 10))".
+  absl::StatusOr<Parameters> InitializeParameters(const std::string& text,
+                                                  const InitializerOptions& options = {}) const;
+
+  absl::StatusOr<Graph> CreateGraph(const std::string& text) const;
+
+  // As Graph::Gradient, from a graph's text. With inline tensors it is one call and no handle.
+  absl::StatusOr<GradientResult> Gradient(const std::string& text, const Bindings& params,
+                                          const Bindings& inputs = {},
+                                          const GradientOptions& options = {}) const;
+
+  absl::StatusOr<ServerInfo> Info() const;
+
+ private:
+  explicit Client(std::shared_ptr<Connection> connection) : connection_(std::move(connection)) {}
+
+  std::shared_ptr<Connection> connection_;
+};
+
+struct ServerStatus {
+  // The answer of gRPC's health service.
+  bool serving = false;
+  ServerInfo info;
+};
+
+// Asks a server how it is, without taking a lease.
+absl::StatusOr<ServerStatus> GetServerStatus(const std::string& address, absl::Duration timeout);
+
+// The server's reason for a failure, such as "HANDLE_NOT_FOUND". Empty if it gave none.
+std::string ErrorReason(const absl::Status& status);
+
+}  // namespace gradwire::client

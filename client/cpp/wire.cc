@@ -1,0 +1,91 @@
+#include "client/cpp/wire.h"
+
+#include <utility>
+#include <variant>
+
+namespace gradwire::client {
+namespace {
+
+static_assert(static_cast<int>(Dtype::kBool) == v1::DTYPE_BOOL &&
+              static_cast<int>(Dtype::kFloat64) == v1::DTYPE_FLOAT64);
+
+Tensor TakeTensor(v1::Tensor& message) {
+  return {static_cast<Dtype>(message.dtype()),
+          Shape(message.shape().begin(), message.shape().end()),
+          std::move(*message.mutable_data())};
+}
+
+}  // namespace
+
+void Encode(const std::vector<std::string>& names, WireNames& message) {
+  message.Add(names.begin(), names.end());
+}
+
+void Encode(const Tensor& tensor, v1::Tensor& message) {
+  message.set_dtype(static_cast<v1::Dtype>(tensor.dtype()));
+  message.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
+  message.mutable_data()->assign(tensor.bytes().data(), tensor.bytes().size());
+}
+
+void Encode(const Bindings& bindings, v1::Computation& message) {
+  for (const Binding& binding : bindings.list) {
+    if (const auto* parameters = std::get_if<Parameters>(&binding.value)) {
+      v1::ParameterBinding& bound = *message.add_parameters();
+      bound.set_parameters(parameters->id());
+      if (!binding.name.empty()) bound.set_prefix(binding.name);
+    } else {
+      v1::Input& input = *message.add_inputs();
+      input.set_name(binding.name);
+      input.set_overrides(binding.overrides);
+      Encode(std::get<Tensor>(binding.value), *input.mutable_tensor());
+    }
+  }
+}
+
+void Encode(const Constants& constants, v1::Computation& message) {
+  for (const auto& [name, value] : constants) {
+    v1::Constant& constant = (*message.mutable_constants())[name];
+    if (const auto* flag = std::get_if<bool>(&value)) {
+      constant.set_bool_value(*flag);
+    } else if (const auto* integer = std::get_if<int64_t>(&value)) {
+      constant.set_int_value(*integer);
+    } else {
+      constant.set_float_value(std::get<double>(value));
+    }
+  }
+}
+
+Stats Decode(const v1::CallStats& message) {
+  return {.launches = message.launches(),
+          .transfers = message.transfers(),
+          .host_waits = message.host_waits(),
+          .queue_seconds = message.queue_seconds(),
+          .compile_seconds = message.compile_seconds(),
+          .compute_seconds = message.compute_seconds(),
+          .device = message.device()};
+}
+
+Contributions Decode(const v1::Contributions& message) {
+  Contributions contributions{.count = message.count()};
+  if (message.has_weight()) contributions.weight = message.weight();
+  return contributions;
+}
+
+TensorMap TakeTensors(WireTensors& message) {
+  TensorMap tensors;
+  for (v1::NamedTensor& entry : message) {
+    tensors.emplace(entry.name(), TakeTensor(*entry.mutable_tensor()));
+  }
+  return tensors;
+}
+
+GradientMap TakeGradients(WireTensors& message) {
+  GradientMap gradients;
+  for (v1::NamedTensor& entry : message) {
+    std::optional<Tensor>& gradient = gradients[entry.name()];
+    if (entry.has_tensor()) gradient = TakeTensor(*entry.mutable_tensor());
+  }
+  return gradients;
+}
+
+}  // namespace gradwire::client
