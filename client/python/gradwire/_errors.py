@@ -1,0 +1,51 @@
+"""The one exception that the client raises."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import grpc
+
+from gradwire.v1 import errors_pb2
+
+_ERROR_INFO_URL = "type.googleapis.com/google.rpc.ErrorInfo"
+_UNANSWERED = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+
+
+class Error(Exception):
+    """A failed call.
+
+    `code` is the gRPC status. `reason` is finer, such as "HANDLE_NOT_FOUND", and is empty where
+    the failure is the network's. A call that the server refuses has changed nothing.
+    """
+
+    def __init__(self, code: grpc.StatusCode, message: str, reason: str = "") -> None:
+        super().__init__(code, message, reason)
+        self.code = code
+        self.message = message
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return f"{self.code.name}: {self.message}"
+
+
+def invalid(message: str, reason: str = "INVALID_REQUEST") -> Error:
+    """A mistake that the client finds before it calls."""
+    return Error(grpc.StatusCode.INVALID_ARGUMENT, message, reason)
+
+
+def from_rpc(error: grpc.RpcError, address: str) -> Error:
+    call = cast(grpc.Call, error)
+    code, message, reason = call.code(), call.details() or "", _reason(call)
+    if code in _UNANSWERED and not reason:
+        message = f"no answer from a Gradwire server at {address}: {message}"
+    return Error(code, message, reason)
+
+
+def _reason(call: grpc.Call) -> str:
+    for key, value in call.trailing_metadata() or ():
+        if key == "grpc-status-details-bin" and isinstance(value, bytes):
+            for detail in errors_pb2.RpcStatus.FromString(value).details:
+                if detail.type_url == _ERROR_INFO_URL:
+                    return errors_pb2.ErrorInfo.FromString(detail.value).reason
+    return ""

@@ -1,0 +1,30 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gradwire.v1 import stats_pb2
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    """What a call cost. The three counts don't grow with the tensors' sizes."""
+
+    launches: int
+    transfers: int
+    host_waits: int
+    queue_seconds: float
+    compile_seconds: float
+    compute_seconds: float
+    device: str
+
+
+def decode_stats(message: stats_pb2.CallStats) -> Stats:
+    return Stats(
+        launches=message.launches,
+        transfers=message.transfers,
+        host_waits=message.host_waits,
+        queue_seconds=message.queue_seconds,
+        compile_seconds=message.compile_seconds,
+        compute_seconds=message.compute_seconds,
+        device=message.device,
+    )
