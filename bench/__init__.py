@@ -1,0 +1,1 @@
+"""The benchmark: Gradwire beside PyTorch and JAX. See docs/performance.md."""

@@ -1,0 +1,107 @@
+"""Runs one workload under every contender: first the answers are compared, then the times."""
+
+import math
+import statistics
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.tensor_files import read_tensors, write_tensors
+from bench.workers import GRADWIRE, PEERS, Worker, WorkerError
+from bench.workloads import Tensors, Workload
+
+ROUNDS = 5
+MIN_CALLS_PER_ROUND = 2
+
+
+@dataclass
+class Result:
+    """One contender's, on one workload. With an error it has no warm time."""
+
+    error: str | None = None
+    first_ms: float | None = None
+    warm_ms: float | None = None
+    calls: int = 0
+    # From the first peer that gave an answer. None for that peer, and where there is none.
+    difference: float | None = None
+    # As Gradwire's server reports them.
+    compute_ms: float | None = None
+    launches: int | None = None
+
+
+def difference(actual: Tensors, expected: Tensors) -> float:
+    """The largest error norm of a tensor, over its norm. Infinite for a NaN or a wrong shape."""
+    worst = 0.0
+    for name, wanted in expected.items():
+        if name not in actual or actual[name].shape != wanted.shape:
+            return math.inf
+        error = float(np.linalg.norm(actual[name] - wanted))
+        if not math.isfinite(error):
+            return math.inf
+        worst = max(worst, error / (float(np.linalg.norm(wanted)) or 1.0))
+    return worst
+
+
+def load_and_check(name: str, workload: Workload, workers: dict[str, Worker]) -> dict[str, Result]:
+    results = {contender: Result() for contender in workers}
+    reference: tuple[str, Tensors] | None = None
+    with tempfile.TemporaryDirectory() as tensors, tempfile.TemporaryDirectory() as answers:
+        request = {
+            "name": name,
+            "text": workload.text,
+            "params": write_tensors(workload.params, Path(tensors)),
+            "inputs": write_tensors(workload.inputs, Path(tensors)),
+            "results": answers,
+        }
+        for contender in (*(peer for peer in PEERS if peer in workers), GRADWIRE):
+            result = results[contender]
+            try:
+                reply = workers[contender].ask("load", **request)
+            except WorkerError as error:
+                result.error = str(error)
+                continue
+            result.first_ms = reply["first_ms"]
+            answer = read_tensors(reply["results"])
+            if reference is None:
+                reference = contender, answer
+                continue
+            result.difference = difference(answer, reference[1])
+            if result.difference > workload.tolerance:
+                result.error = (
+                    f"its answer differs from {reference[0]}'s by {result.difference:.2g}"
+                )
+    return results
+
+
+def race(
+    name: str, workload: Workload, workers: dict[str, Worker], seconds: float
+) -> dict[str, Result]:
+    """Each contender is timed for `seconds`, in turns, so that a noisy spell hits all alike."""
+    results = load_and_check(name, workload, workers)
+    samples: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for contender in [*workers] * ROUNDS:
+        if results[contender].error:
+            continue
+        try:
+            reply = workers[contender].ask(
+                "time", seconds=seconds / ROUNDS, min_calls=MIN_CALLS_PER_ROUND
+            )
+        except WorkerError as error:
+            results[contender].error = str(error)
+            samples.pop(contender, None)
+            continue
+        for key, values in reply.items():
+            samples[contender][key] += values
+
+    for contender, sample in samples.items():
+        result = results[contender]
+        result.warm_ms = statistics.median(sample["call_ms"])
+        result.calls = len(sample["call_ms"])
+        if contender == GRADWIRE:
+            result.compute_ms = statistics.median(sample["compute_ms"])
+            result.launches = max(sample["launches"])
+    return results

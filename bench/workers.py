@@ -1,0 +1,100 @@
+"""Each contender is a worker process that answers a line of JSON with a line of JSON.
+
+describe                                      -> version
+load (name, text, params, inputs, results)    -> first_ms, results (files put in that folder)
+time (seconds, min_calls)                     -> call_ms; for Gradwire also compute_ms, launches
+measure_copy (PyTorch on a GPU)               -> bytes_per_second
+
+A worker that fails says why on standard error, and exits.
+"""
+
+import json
+import select
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = ROOT / "build" / "bin"
+
+GRADWIRE = "gradwire"
+EMPTY_RPC = "empty-rpc"
+PEERS = ("eager", "compile", "jax")
+
+REPLY_TIMEOUT_SECONDS = 120
+
+
+class WorkerError(Exception):
+    pass
+
+
+class Process:
+    def __init__(self, *command: str | Path) -> None:
+        self._log = tempfile.NamedTemporaryFile("ab")  # noqa: SIM115
+        self._process = subprocess.Popen(
+            command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
+        )
+
+    def ask(self, request: dict[str, Any]) -> Any:
+        assert self._process.stdin
+        # A dead worker is reported below, with its last words.
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+            self._process.stdin.flush()
+        return json.loads(self.read_line(REPLY_TIMEOUT_SECONDS + request.get("seconds", 0)))
+
+    def read_line(self, timeout_seconds: float) -> str:
+        assert self._process.stdout
+        if not select.select([self._process.stdout], [], [], timeout_seconds)[0]:
+            raise WorkerError(f"no answer in {timeout_seconds:.0f} s")
+        if line := self._process.stdout.readline():
+            return line.decode()
+        status = self._process.wait()
+        last_line = self.log().strip().rpartition("\n")[2]
+        raise WorkerError(f"exit status {status}: {last_line}")
+
+    def log(self) -> str:
+        return Path(self._log.name).read_text(errors="replace")
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+        self._log.close()
+
+
+class Worker:
+    """Starts when first asked, and again after a failure."""
+
+    def __init__(self, name: str, device: str) -> None:
+        self._name = name
+        self._device = device
+        self._processes: list[Process] = []  # The last one takes the commands.
+
+    def ask(self, command: str, **arguments: Any) -> Any:
+        try:
+            if not self._processes:
+                self._processes.append(Process(*self._command()))
+            return self._processes[-1].ask({"command": command, **arguments})
+        except (WorkerError, OSError) as error:
+            sys.stderr.writelines(process.log() for process in self._processes)
+            self.close()
+            raise WorkerError(str(error)) from error
+
+    def close(self) -> None:
+        while self._processes:
+            self._processes.pop().stop()
+
+    def _command(self) -> list[str | Path]:
+        if self._name in PEERS:
+            return [sys.executable, "-m", "bench.peers", self._name, self._device]
+        target = EMPTY_RPC if self._name == EMPTY_RPC else self._start_server()
+        return [BIN / "gradwire-bench-worker", target]
+
+    def _start_server(self) -> str:
+        listen = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
+        server = Process(BIN / "gradwire-server", *listen, f"--device={self._device}")
+        self._processes.append(server)
+        return server.read_line(REPLY_TIMEOUT_SECONDS).partition(" grpc=")[2].split()[0]

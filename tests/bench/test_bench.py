@@ -1,0 +1,68 @@
+import json
+import math
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from bench.race import difference, race
+from bench.workers import GRADWIRE, ROOT, Worker
+from bench.workloads import WORKLOADS, make_workload
+
+
+def run_bench(tmp_path, *options, **environment):
+    report = tmp_path / "report.json"
+    result = subprocess.run(
+        [sys.executable, "-m", "bench", "--size=tiny", "--seconds=0", "--json", report, *options],
+        cwd=ROOT,
+        env=os.environ | environment,
+        check=False,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    return result, json.loads(report.read_text())["workloads"]
+
+
+def test_every_workload_runs_through_the_server(tmp_path):
+    result, report = run_bench(tmp_path, "--peers", "none")
+    assert result.returncode == 0, result.stdout
+    assert list(report) == list(WORKLOADS)
+    for name, figures in report.items():
+        assert f"\n{name} " in result.stdout
+        assert figures["gradwire"]["launches"] > 0
+        assert figures["gradwire"]["calls"] == figures["empty-rpc"]["calls"] == 10
+
+
+def test_a_broken_peer_fails_the_run_but_hides_nothing(tmp_path):
+    (tmp_path / "jax.py").write_text("raise ImportError('this JAX is broken')")
+    options = ["--peers", "jax", "--workloads", "gaussian", "flat"]
+    result, report = run_bench(tmp_path, *options, PYTHONPATH=str(tmp_path))
+    assert result.returncode == 1
+    for name in ("gaussian", "flat"):
+        assert "this JAX is broken" in report[name]["jax"]["error"]
+        assert report[name]["gradwire"]["warm_ms"] > 0
+
+
+@pytest.mark.parametrize(("factor", "agrees"), [("1", True), ("1.01", False)])
+def test_only_an_answer_that_agrees_with_a_peers_is_timed(factor, agrees):
+    class ScaledPeer(Worker):
+        def ask(self, command, **arguments):
+            if command == "load":
+                arguments["text"] = arguments["text"].replace("loss =", f"loss = {factor} *")
+            return super().ask(command, **arguments)
+
+    workers = {"eager": ScaledPeer(GRADWIRE, "cpu"), GRADWIRE: Worker(GRADWIRE, "cpu")}
+    try:
+        ours = race("flat", make_workload("flat", "tiny"), workers, seconds=0)[GRADWIRE]
+    finally:
+        for worker in workers.values():
+            worker.close()
+    assert (ours.error is None) == agrees
+    assert (ours.warm_ms is not None) == agrees
+
+
+@pytest.mark.parametrize("actual", [{}, {"w": np.ones(1)}, {"w": np.array([1, np.nan])}])
+def test_a_missing_misshapen_or_nan_tensor_never_agrees(actual):
+    assert difference(actual, {"w": np.ones(2)}) == math.inf
