@@ -1,0 +1,1 @@
+"""Packs everything that needs a real GPU (pack.py), and runs it where it is unpacked (run.py)."""
