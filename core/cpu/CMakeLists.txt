@@ -1,0 +1,28 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(HIGHWAY REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
+pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
+# oneDNN's own CMake file would also need OpenCL's development files.
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+
+add_library(gradwire_highway INTERFACE)
+target_link_libraries(gradwire_highway INTERFACE PkgConfig::HIGHWAY)
+# This leaves AVX-512, AVX2 and a portable target, or NEON on Arm.
+target_compile_definitions(gradwire_highway INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+
+gradwire_library(gradwire_cpu
+  SOURCES cpu_device.cc executable.cc host.cc interpreter.cc lowering.cc matmul.cc prefetching.cc
+          program.cc stage_builder.cc strands.cc thread_pool.cc tiling.cc totals.cc view.cc
+          simd/conversions.cc simd/maps.cc simd/reducers.cc simd/scalar_math.cc simd/strand.cc
+  DEPS gradwire_device
+  PRIVATE_DEPS gradwire_highway PkgConfig::SLEEF PkgConfig::OPENBLAS ${DNNL_LIBRARY}
+               OpenMP::OpenMP_CXX Threads::Threads)
+
+# A value must have the same bits wherever it is computed, so the compiler may not fuse arithmetic.
+# Nothing reads floating-point flags or errno, and buffers are read as whatever type they now hold.
+target_compile_options(gradwire_cpu PRIVATE -ffp-contract=off -fno-trapping-math -fno-math-errno
+                                            -fno-strict-aliasing)
+# GCC 12 takes the unused elements of a moved absl::InlinedVector for uninitialised reads.
+target_compile_options(gradwire_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -1,0 +1,79 @@
+#include "core/cpu/cpu_device.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/status.h"
+#include "core/base/stopwatch.h"
+#include "core/cpu/executable.h"
+#include "core/cpu/host.h"
+#include "core/cpu/simd/routines.h"
+
+namespace gradwire {
+namespace {
+
+class CpuDevice final : public Device {
+ public:
+  CpuDevice(int threads, int64_t memory_limit_bytes)
+      : resources_{.memory = MemoryPool(cpu::NewHostAllocator(), memory_limit_bytes),
+                   .threads = cpu::ThreadPool(threads)} {}
+
+  std::string name() const override { return "cpu"; }
+
+  std::string description() const override {
+    const int threads = resources_.threads.threads();
+    return absl::StrCat(threads, threads == 1 ? " thread" : " threads", " with ",
+                        cpu::InstructionSetName());
+  }
+
+  MemoryUsage memory_usage() const override { return resources_.memory.usage(); }
+
+  CompileOptions compile_options() const override {
+    return {.min_parallel_rows = resources_.threads.threads()};
+  }
+
+  absl::StatusOr<std::unique_ptr<Executable>> Load(Plan plan, const LoadOptions& /*options*/,
+                                                   CallStats& stats) override {
+    Stopwatch stopwatch;
+    std::unique_ptr<Executable> executable = cpu::LoadPlan(std::move(plan), resources_);
+    stats.compile_seconds += stopwatch.Lap();
+    return executable;
+  }
+
+  absl::StatusOr<std::vector<BufferRef>> Upload(absl::Span<const absl::string_view> tensors,
+                                                CallStats& /*stats*/) override {
+    std::vector<BufferRef> buffers;
+    for (const absl::string_view bytes : tensors) {
+      GW_ASSIGN_OR_RETURN(BufferRef buffer, resources_.memory.Allocate(std::ssize(bytes)));
+      bytes.copy(reinterpret_cast<char*>(cpu::DataOf(*buffer)), bytes.size());
+      buffers.push_back(std::move(buffer));
+    }
+    return buffers;
+  }
+
+  absl::StatusOr<std::vector<std::string>> Download(absl::Span<const BufferRef> buffers,
+                                                    CallStats& /*stats*/) override {
+    std::vector<std::string> tensors;
+    for (const BufferRef& buffer : buffers) {
+      GW_ASSIGN_OR_RETURN(std::string bytes,
+                          cpu::CopyToString(cpu::DataOf(*buffer), buffer->size_bytes()));
+      tensors.push_back(std::move(bytes));
+    }
+    return tensors;
+  }
+
+ private:
+  cpu::Resources resources_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> OpenCpuDevice(const CpuOptions& options) {
+  // The rest is for messages, plans and the libraries.
+  const int64_t default_limit_bytes = cpu::UsableMemoryBytes() / 4 * 3;
+  return std::make_unique<CpuDevice>(
+      options.threads > 0 ? options.threads : cpu::UsableCores(),
+      options.memory_limit_bytes > 0 ? options.memory_limit_bytes : default_limit_bytes);
+}
+
+}  // namespace gradwire

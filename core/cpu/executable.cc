@@ -1,0 +1,233 @@
+#include "core/cpu/executable.h"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+#include <optional>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/math.h"
+#include "core/base/status.h"
+#include "core/base/stopwatch.h"
+#include "core/cpu/interpreter.h"
+#include "core/cpu/matmul.h"
+#include "core/cpu/program.h"
+
+namespace gradwire::cpu {
+namespace {
+
+// A plan that threads would shorten by less than this runs on its caller alone, beside any others.
+constexpr double kMinSharedWork = 100 * kWorkPerMicrosecond;
+
+using LoadedStep = std::variant<Program, Matmul>;
+
+int64_t Aligned(int64_t size_bytes) { return RoundUp(size_bytes, kBufferAlignment); }
+
+// One run's walk through the steps.
+class StepRunner {
+ public:
+  // Without `threads`, every part runs on the caller.
+  StepRunner(const Plan& plan, ThreadPool* threads, RunMemory memory, std::byte* scratch,
+             int64_t scratch_bytes)
+      : plan_(plan),
+        threads_(threads),
+        memory_(memory),
+        scratch_(scratch),
+        scratch_bytes_(scratch_bytes) {}
+
+  absl::Status operator()(const Program& program) {
+    std::optional<IndexFault> earliest;
+    RunParts(program.tiling.parts(), [&](int part, int thread) {
+      if (const auto fault = RunPart(program, part, memory_, scratch_ + thread * scratch_bytes_)) {
+        const absl::MutexLock lock(&failure_mutex_);
+        KeepEarliest(earliest, *fault);
+      }
+    });
+    if (earliest) return IndexFaultError(*earliest, plan_.index_sites);
+    FinishReductions(program, memory_);
+    return absl::OkStatus();
+  }
+
+  absl::Status operator()(const Matmul& matmul) {
+    absl::Status first_failure;
+    RunParts(matmul.parts(), [&](int part, int /*thread*/) {
+      if (const absl::Status status = matmul.RunPart(part, memory_.buffers); !status.ok()) {
+        const absl::MutexLock lock(&failure_mutex_);
+        first_failure.Update(status);
+      }
+    });
+    return first_failure;
+  }
+
+ private:
+  void RunParts(int parts, ThreadPool::Task task) const {
+    if (threads_ != nullptr && parts > 1) return threads_->Run(parts, task);
+    for (int part = 0; part < parts; ++part) task(part, 0);
+  }
+
+  const Plan& plan_;
+  ThreadPool* threads_;
+  RunMemory memory_;
+  std::byte* scratch_;
+  int64_t scratch_bytes_;  // For each thread.
+  absl::Mutex failure_mutex_;
+};
+
+// A run takes one block of memory for all but the outputs that stay. It holds, in this order: the
+// arena, the partials, the threads' scratch, the buffers' addresses, and what is in transit.
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(Plan plan, Resources& resources) : plan_(std::move(plan)), resources_(resources) {
+    steps_.reserve(plan_.steps.size());
+    for (const Step& step : std::exchange(plan_.steps, {})) {
+      std::visit([this](const auto& call) { AddStep(call); }, step);
+    }
+    for (HostTensor& literal : plan_.literals) literal.bytes.append(kOverreadBytes, '\0');
+    footprint_bytes_ += plan_.footprint_bytes() + Count(steps_) * int64_t{sizeof(LoadedStep)};
+  }
+
+  absl::StatusOr<std::vector<Result>> Run(absl::Span<const Argument> arguments,
+                                          absl::Span<const Residence> residences,
+                                          CallStats& stats) override {
+    GW_RETURN_IF_ERROR(CheckArguments(plan_, arguments, residences));
+    Stopwatch stopwatch;
+    const absl::MutexLockMaybe turn(uses_threads() ? &resources_.turn : nullptr);
+    stats.queue_seconds += stopwatch.Lap();
+    absl::StatusOr<std::vector<Result>> results = Compute(arguments, residences, stats);
+    stats.compute_seconds += stopwatch.Lap();
+    return results;
+  }
+
+  int64_t footprint_bytes() const override { return footprint_bytes_; }
+
+ private:
+  bool uses_threads() const { return shared_work_ >= kMinSharedWork; }
+
+  void AddStep(const Kernel& kernel) {
+    Program program = BuildProgram(kernel, resources_.threads.threads());
+    if (program.tiling.parts() > 1) shared_work_ += program.tiling.work;
+    scratch_bytes_ = std::max(scratch_bytes_, Aligned(program.scratch_bytes));
+    partials_bytes_ = std::max(partials_bytes_, Aligned(program.partials_bytes));
+    footprint_bytes_ += FootprintBytes(program);
+    steps_.emplace_back(std::move(program));
+  }
+
+  void AddStep(const MatmulCall& call) {
+    const Matmul matmul(call, resources_.threads.threads());
+    if (matmul.parts() > 1) shared_work_ += matmul.work();
+    steps_.emplace_back(matmul);
+  }
+
+  int64_t TransitBytes(absl::Span<const Argument> arguments,
+                       absl::Span<const Residence> residences) const {
+    int64_t bytes = 0;
+    for (const Argument& argument : arguments) {
+      const auto* on_host = std::get_if<absl::string_view>(&argument);
+      if (on_host != nullptr) bytes += Aligned(std::ssize(*on_host));
+    }
+    for (int i = 0; i < Count(residences); ++i) {
+      if (residences[i] == Residence::kHost) bytes += Aligned(plan_.outputs[i].size_bytes());
+    }
+    return bytes;
+  }
+
+  absl::StatusOr<std::vector<Result>> AllocateResults(absl::Span<const Residence> residences) {
+    std::vector<Result> results(residences.size(), std::string());
+    for (int i = 0; i < Count(residences); ++i) {
+      if (residences[i] == Residence::kHost) continue;
+      GW_ASSIGN_OR_RETURN(results[i], resources_.memory.Allocate(plan_.outputs[i].size_bytes()));
+    }
+    return results;
+  }
+
+  // Host arguments are copied, since they are neither aligned nor padded.
+  std::byte* AddressOf(const PlanBuffer& buffer, absl::Span<const Argument> arguments,
+                       absl::Span<const Result> results, std::byte* arena, std::byte*& transit) {
+    const BufferRef* on_device = nullptr;
+    switch (buffer.kind) {
+      case PlanBuffer::Kind::kTemporary:
+        return arena + buffer.arena_offset;
+      case PlanBuffer::Kind::kLiteral:
+        return reinterpret_cast<std::byte*>(plan_.literals[buffer.index].bytes.data());
+      case PlanBuffer::Kind::kOutput:
+        on_device = std::get_if<BufferRef>(&results[buffer.index]);
+        break;
+      case PlanBuffer::Kind::kInput:
+        on_device = std::get_if<BufferRef>(&arguments[buffer.index]);
+        if (const auto* bytes = std::get_if<absl::string_view>(&arguments[buffer.index])) {
+          bytes->copy(reinterpret_cast<char*>(transit), bytes->size());
+        }
+        break;
+    }
+    if (on_device != nullptr) return DataOf(**on_device);
+    return std::exchange(transit, transit + Aligned(buffer.size_bytes));
+  }
+
+  absl::StatusOr<std::vector<Result>> Compute(absl::Span<const Argument> arguments,
+                                              absl::Span<const Residence> residences,
+                                              CallStats& stats) {
+    ThreadPool* threads = uses_threads() ? &resources_.threads : nullptr;
+    const int64_t partials_at = Aligned(plan_.arena_bytes);
+    const int64_t scratch_at = partials_at + partials_bytes_;
+    const int64_t addresses_at =
+        scratch_at + scratch_bytes_ * (threads != nullptr ? threads->threads() : 1);
+    const int64_t transit_at =
+        addresses_at + Aligned(Count(plan_.buffers) * int64_t{sizeof(std::byte*)});
+    GW_ASSIGN_OR_RETURN(
+        const BufferRef block,
+        resources_.memory.Allocate(transit_at + TransitBytes(arguments, residences)));
+    GW_ASSIGN_OR_RETURN(std::vector<Result> results, AllocateResults(residences));
+
+    std::byte* const base = DataOf(*block);
+    auto* addresses = reinterpret_cast<std::byte**>(base + addresses_at);
+    std::byte* transit = base + transit_at;
+    for (int i = 0; i < Count(plan_.buffers); ++i) {
+      addresses[i] = AddressOf(plan_.buffers[i], arguments, results, base, transit);
+    }
+
+    StepRunner runner(plan_, threads, {addresses, base + partials_at}, base + scratch_at,
+                      scratch_bytes_);
+    for (const LoadedStep& step : steps_) {
+      ++stats.launches;
+      GW_RETURN_IF_ERROR(std::visit(runner, step));
+    }
+
+    for (int i = 0; i < Count(plan_.buffers); ++i) {
+      const PlanBuffer& buffer = plan_.buffers[i];
+      if (buffer.kind == PlanBuffer::Kind::kOutput &&
+          residences[buffer.index] == Residence::kHost) {
+        GW_ASSIGN_OR_RETURN(results[buffer.index], CopyToString(addresses[i], buffer.size_bytes));
+      }
+    }
+    return results;
+  }
+
+  Plan plan_;  // Without its steps. Never changes after construction.
+  Resources& resources_;
+  std::vector<LoadedStep> steps_;
+  double shared_work_ = 0;     // Of the steps that have several parts.
+  int64_t scratch_bytes_ = 0;  // For each thread.
+  int64_t partials_bytes_ = 0;
+  int64_t footprint_bytes_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> LoadPlan(Plan plan, Resources& resources) {
+  return std::make_unique<CpuExecutable>(std::move(plan), resources);
+}
+
+absl::StatusOr<std::string> CopyToString(const std::byte* data, int64_t size_bytes) {
+  if (size_bytes == 0) return std::string();
+  try {
+    return std::string(reinterpret_cast<const char*>(data), size_bytes);
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the system has no memory for a result of ", size_bytes, " bytes"));
+  }
+}
+
+}  // namespace gradwire::cpu

@@ -1,0 +1,126 @@
+#include "core/cpu/matmul.h"
+
+#include <cblas.h>
+#include <dnnl.h>
+#include <omp.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/base/math.h"
+#include "core/base/status.h"
+#include "core/cpu/tiling.h"
+
+namespace gradwire::cpu {
+namespace {
+
+constexpr int64_t kRowAlignment = 8;
+constexpr int64_t kColumnAlignment = 16;
+
+// A row-major matrix, or the transpose of one.
+template <typename T>
+struct Factor {
+  const T* data;
+  bool is_transposed;
+  int leading_dimension;
+};
+
+template <typename T>
+struct Product {
+  int m;
+  int n;
+  int k;
+  Factor<T> a;
+  Factor<T> b;
+  T* result;
+  int result_stride;
+};
+
+template <typename T>
+Factor<T> FactorOf(const Matrix& matrix, int64_t columns, std::byte* const* buffers,
+                   int64_t offset) {
+  const bool is_transposed = matrix.column_stride != 1 || matrix.row_stride < columns;
+  return {reinterpret_cast<const T*>(buffers[matrix.buffer]) + matrix.offset + offset,
+          is_transposed,
+          static_cast<int>(is_transposed ? matrix.column_stride : matrix.row_stride)};
+}
+
+absl::Status Multiply(const Product<float>& p) {
+  const dnnl_status_t status = dnnl_sgemm(
+      p.a.is_transposed ? 'T' : 'N', p.b.is_transposed ? 'T' : 'N', p.m, p.n, p.k, 1, p.a.data,
+      p.a.leading_dimension, p.b.data, p.b.leading_dimension, 0, p.result, p.result_stride);
+  if (status == dnnl_success) return absl::OkStatus();
+  if (status == dnnl_out_of_memory) {
+    return absl::ResourceExhaustedError("the system has no memory for a matrix product");
+  }
+  return absl::InternalError("oneDNN refused a matrix product");
+}
+
+absl::Status Multiply(const Product<double>& p) {
+  cblas_dgemm(CblasRowMajor, p.a.is_transposed ? CblasTrans : CblasNoTrans,
+              p.b.is_transposed ? CblasTrans : CblasNoTrans, p.m, p.n, p.k, 1, p.a.data,
+              p.a.leading_dimension, p.b.data, p.b.leading_dimension, 0, p.result, p.result_stride);
+  return absl::OkStatus();
+}
+
+template <typename T>
+absl::Status MultiplyBlock(const MatmulCall& call, Range batches, Range rows, Range columns,
+                           std::byte* const* buffers) {
+  for (int64_t batch = batches.begin; batch < batches.end; ++batch) {
+    const int64_t a_offset = batch * call.a.batch_stride + rows.begin * call.a.row_stride;
+    const int64_t b_offset = batch * call.b.batch_stride + columns.begin * call.b.column_stride;
+    const int64_t result_offset = (batch * call.m + rows.begin) * call.n + columns.begin;
+    GW_RETURN_IF_ERROR(
+        Multiply(Product<T>{.m = static_cast<int>(rows.size()),
+                            .n = static_cast<int>(columns.size()),
+                            .k = static_cast<int>(call.k),
+                            .a = FactorOf<T>(call.a, call.k, buffers, a_offset),
+                            .b = FactorOf<T>(call.b, call.n, buffers, b_offset),
+                            .result = reinterpret_cast<T*>(buffers[call.result]) + result_offset,
+                            .result_stride = static_cast<int>(call.n)}));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Matmul::Matmul(const MatmulCall& call, int threads) : call_(call) {
+  int parts = CountParts(work(), threads);
+  batch_parts_ =
+      call.batch >= 4L * parts ? parts : static_cast<int>(std::gcd<int64_t>(call.batch, parts));
+  parts /= batch_parts_;
+
+  // Each part packs all of both factors that it needs, so the squarest blocks waste least.
+  const int64_t most_row_parts = CeilDiv(call.m, kRowAlignment);
+  const int64_t most_column_parts = CeilDiv(call.n, kColumnAlignment);
+  int64_t least_edge = call.m + call.n;
+  for (int across = 1; across <= std::min<int64_t>(parts, most_column_parts); ++across) {
+    const auto down = static_cast<int>(std::min<int64_t>(parts / across, most_row_parts));
+    const int64_t edge = CeilDiv(call.m, down) + CeilDiv(call.n, across);
+    const int gain = down * across - row_parts_ * column_parts_;
+    if (gain < 0 || (gain == 0 && edge >= least_edge)) continue;
+    row_parts_ = down;
+    column_parts_ = across;
+    least_edge = edge;
+  }
+}
+
+double Matmul::work() const {
+  const auto m = static_cast<double>(call_.m);
+  const auto n = static_cast<double>(call_.n);
+  const auto k = static_cast<double>(call_.k);
+  return static_cast<double>(call_.batch) * (m * n * k + 2 * (m * k + k * n + m * n));
+}
+
+absl::Status Matmul::RunPart(int part, std::byte* const* buffers) const {
+  // Both libraries ask OpenMP how many threads the calling thread may use.
+  omp_set_num_threads(1);
+  const Range columns = ShareOf(call_.n, column_parts_, part % column_parts_, kColumnAlignment);
+  const Range rows = ShareOf(call_.m, row_parts_, part / column_parts_ % row_parts_, kRowAlignment);
+  const Range batches = ShareOf(call_.batch, batch_parts_, part / column_parts_ / row_parts_, 1);
+  return call_.dtype == DType::kFloat32
+             ? MultiplyBlock<float>(call_, batches, rows, columns, buffers)
+             : MultiplyBlock<double>(call_, batches, rows, columns, buffers);
+}
+
+}  // namespace gradwire::cpu

@@ -1,0 +1,187 @@
+// Each link ends by jumping to the next, with the held vectors as arguments. The calling convention
+// keeps eight of them in registers, so a link costs its arithmetic and one predictable jump.
+#include "core/cpu/simd/strand.h"
+
+#include <algorithm>
+#include <utility>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/cpu/simd/strand.cc"
+#include "hwy/foreach_target.h"
+// clang-format on
+
+#include "core/cpu/simd/combine-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace gradwire::cpu::HWY_NAMESPACE {
+namespace {
+
+using enum Link::Kind;
+
+constexpr Tag<float> kTag;
+constexpr int64_t kStep = kLanes<float>;
+constexpr int kMostVectors = 8;
+static_assert(kMostVectors * sizeof(Floats) <= kSplatBytes);
+
+// A bool is held as the bits of its int32.
+template <Elementwise kOp>
+HWY_INLINE Floats ComputeBits(Floats a, Floats b) {
+  if constexpr (IsComparison(kOp)) {
+    return hn::IfThenElseZero(Compare<kOp>(a, b), hn::BitCast(kTag, hn::Set(Tag<int32_t>(), 1)));
+  } else {
+    return Compute<kOp>(a, b);
+  }
+}
+
+// What a link does to one of the held vectors, given its pieces of the operands.
+template <Link::Kind kKind, Elementwise kOp>
+HWY_INLINE Floats Advance(Floats held, float* operand, const float* second) {
+  if constexpr (kKind == kLoad) {
+    return hn::LoadU(kTag, operand);
+  } else if constexpr (kKind == kStore) {
+    hn::StoreU(held, kTag, operand);
+    return held;
+  } else if constexpr (kKind == kSquare) {
+    return held * held;
+  } else if constexpr (kKind == kApplyReversed) {
+    return ComputeBits<kOp>(hn::LoadU(kTag, operand), held);
+  } else if constexpr (kOp == Elementwise::kSelect) {
+    const auto is_false = hn::Eq(hn::BitCast(Tag<int32_t>(), held), hn::Zero(Tag<int32_t>()));
+    return hn::IfThenElse(hn::RebindMask(kTag, is_false), hn::LoadU(kTag, second),
+                          hn::LoadU(kTag, operand));
+  } else if constexpr (IsBinary(kOp)) {
+    return ComputeBits<kOp>(held, hn::LoadU(kTag, operand));
+  } else {
+    return Compute<kOp>(held);
+  }
+}
+
+template <Combiner kCombiner>
+HWY_INLINE Floats CombinePairwise(Floats only) {
+  return only;
+}
+
+template <Combiner kCombiner, typename... Rest>
+HWY_INLINE Floats CombinePairwise(Floats a, Floats b, Rest... rest) {
+  return CombinePairwise<kCombiner>(rest..., Combine<kCombiner>(a, b));
+}
+
+template <int>
+using Held = Floats;
+
+// The links for as many held vectors as there are numbers in `kVector`.
+template <int... kVector>
+struct Links {
+  static constexpr bool kIsSingle = sizeof...(kVector) == 1;
+
+  // `count` elements are left from `index` on. Only a single vector can be partly filled.
+  using Routine = void (*)(const Link* link, const Operand* table, int64_t index, int64_t count,
+                           Held<kVector>... held);
+
+  static HWY_INLINE Routine RoutineOf(const Link* link) {
+    return reinterpret_cast<Routine>(link->routines[kIsSingle ? 1 : 0]);
+  }
+
+  static HWY_INLINE void Start(const Link* link, const Operand* table, int64_t index,
+                               int64_t count) {
+    const float* first = table[link->operand].At<float>(index);
+    RoutineOf(link + 1)(link + 1, table, index, count, hn::LoadU(kTag, first + kVector * kStep)...);
+  }
+
+  template <Combiner kCombiner>
+  static HWY_INLINE Floats Valid(Floats held, int64_t count) {
+    return kIsSingle ? KeepFirst<kCombiner>(held, count) : held;
+  }
+
+  template <Link::Kind kKind, Elementwise kOp>
+  static void Run(const Link* link, const Operand* table, int64_t index, int64_t count,
+                  Held<kVector>... held) {
+    float* operand = table[link->operand].At<float>(index);
+    if constexpr (kKind == kEnd) {
+      return;
+    } else if constexpr (kKind == kAddInto) {
+      (hn::StoreU(hn::LoadU(kTag, operand + kVector * kStep) + Valid<Combiner::kSum>(held, count),
+                  kTag, operand + kVector * kStep),
+       ...);
+    } else if constexpr (kKind == kSumInto || kKind == kMaxInto) {
+      constexpr Combiner kCombiner = kKind == kSumInto ? Combiner::kSum : Combiner::kMax;
+      FoldLanes<kCombiner>(CombinePairwise<kCombiner>(Valid<kCombiner>(held, count)...),
+                           table[link->operand].data);
+    } else if constexpr (kKind == kPrefetch) {
+      ((kVector * kStep % kGranule == 0 ? __builtin_prefetch(operand + kVector * kStep, 0, 2)
+                                        : void()),
+       ...);
+    } else {
+      const float* second = table[link->second].At<float>(index);
+      ((held = Advance<kKind, kOp>(held, operand + kVector * kStep, second + kVector * kStep)),
+       ...);
+    }
+    RoutineOf(link + 1)(link + 1, table, index, count, held...);
+  }
+};
+
+using Several = Links<0, 1, 2, 3, 4, 5, 6, 7>;
+using Single = Links<0>;
+
+void RunStrand(const Link* links, const Operand* table, int64_t count) {
+  int64_t index = 0;
+  for (; index + kMostVectors * kStep <= count; index += kMostVectors * kStep) {
+    Several::Start(links, table, index, count - index);
+  }
+  for (; index < count; index += kStep) {
+    Single::Start(links, table, index, std::min(count - index, kStep));
+  }
+}
+
+template <Link::Kind kKind, Elementwise kOp = Elementwise::kCopy>
+Link::Routines RoutinesOf() {
+  constexpr bool kExists =
+      kKind > kApplyReversed || (StrandCanApply(kOp) && (kKind == kApply || IsBinary(kOp)));
+  if constexpr (kExists) {
+    return {reinterpret_cast<void (*)()>(&Several::Run<kKind, kOp>),
+            reinterpret_cast<void (*)()>(&Single::Run<kKind, kOp>)};
+  } else {
+    return {};
+  }
+}
+
+template <Link::Kind kKind, int... kOps>
+Link::Routines LookUp(Elementwise op, std::integer_sequence<int, kOps...> /*all*/) {
+  static const std::array kTable = {RoutinesOf<kKind, static_cast<Elementwise>(kOps)>()...};
+  return kTable[static_cast<int>(op)];
+}
+
+Link::Routines ChooseLink(Link::Kind kind, Elementwise op) {
+  constexpr auto kAllOps = std::make_integer_sequence<int, kElementwiseCount>();
+  if (kind == kApply) return LookUp<kApply>(op, kAllOps);
+  if (kind == kApplyReversed) return LookUp<kApplyReversed>(op, kAllOps);
+  if (kind == kSquare) return RoutinesOf<kSquare>();
+  if (kind == kLoad) return RoutinesOf<kLoad>();
+  if (kind == kStore) return RoutinesOf<kStore>();
+  if (kind == kAddInto) return RoutinesOf<kAddInto>();
+  if (kind == kSumInto) return RoutinesOf<kSumInto>();
+  if (kind == kMaxInto) return RoutinesOf<kMaxInto>();
+  return kind == kPrefetch ? RoutinesOf<kPrefetch>() : RoutinesOf<kEnd>();
+}
+
+StrandRoutine ChooseStrand() { return RunStrand; }
+
+}  // namespace
+}  // namespace gradwire::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gradwire::cpu {
+
+HWY_EXPORT(ChooseLink);
+HWY_EXPORT(ChooseStrand);
+
+Link::Routines FindLink(Link::Kind kind, Elementwise op) {
+  return HWY_DYNAMIC_DISPATCH(ChooseLink)(kind, op);
+}
+
+StrandRoutine FindStrand() { return HWY_DYNAMIC_DISPATCH(ChooseStrand)(); }
+
+}  // namespace gradwire::cpu
+#endif
