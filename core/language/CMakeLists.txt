@@ -1,0 +1,40 @@
+gradwire_library(gradwire_language
+  SOURCES
+    composites/assembly.cc
+    composites/creation.cc
+    composites/elementwise.cc
+    composites/gather.cc
+    composites/indexing.cc
+    composites/losses.cc
+    composites/products.cc
+    composites/reductions.cc
+    composites/selection.cc
+    composites/tensor.cc
+    composites/views.cc
+    error.cc
+    functions/creation_functions.cc
+    functions/elementwise_functions.cc
+    functions/function.cc
+    functions/library.cc
+    functions/python_functions.cc
+    functions/reduction_functions.cc
+    functions/shape_functions.cc
+    interpreter/calls.cc
+    interpreter/expressions.cc
+    interpreter/interpreter.cc
+    interpreter/names.cc
+    interpreter/statements.cc
+    program.cc
+    runtime/bindings.cc
+    runtime/context.cc
+    runtime/conversions.cc
+    runtime/numbers.cc
+    runtime/object.cc
+    runtime/operators.cc
+    syntax/expression_parser.cc
+    syntax/lexer.cc
+    syntax/parser.cc
+    syntax/source.cc
+    syntax/token_stream.cc
+  DEPS gradwire_graph
+  PRIVATE_DEPS absl::flat_hash_set absl::node_hash_set absl::str_format)

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/language/composites/tensor.h"
+
+namespace gradwire::language {
+
+// NumPy's `@`: vectors, broadcast batches and integers too.
+Tensor Matmul(const Tensor& a, const Tensor& b);
+Tensor Outer(const Tensor& a, const Tensor& b);
+
+}  // namespace gradwire::language

@@ -1,0 +1,89 @@
+#include "core/language/program.h"
+
+#include <algorithm>
+
+#include "core/language/error.h"
+#include "core/language/functions/library.h"
+#include "core/language/interpreter/interpreter.h"
+#include "core/language/limits.h"
+#include "core/language/runtime/conversions.h"
+#include "core/language/syntax/parser.h"
+
+namespace gradwire {
+namespace language {
+namespace {
+
+class ParsedProgram final : public Program {
+ public:
+  explicit ParsedProgram(absl::string_view text) : source_(text), module_(ParseModule(source_)) {}
+
+  const std::vector<std::string>& variables() const override { return module_->variables; }
+
+  absl::StatusOr<Trace> Unroll(const Scope& scope,
+                               absl::Span<const std::string> outputs) const override {
+    return CatchErrors([&]() -> absl::StatusOr<Trace> {
+      Trace trace{.graph = std::make_unique<Graph>()};
+      Context context(scope, *trace.graph);
+      Interpreter interpreter(context);
+      try {
+        interpreter.Run(*module_);
+      } catch (const GraphError& error) {
+        return interpreter.Explain(error.status(), source_);
+      }
+      for (const std::string& name : outputs) {
+        trace.outputs.push_back(ReadOutput(context, interpreter, name));
+      }
+      trace.inputs = context.bindings().TakeInputs();
+      trace.seed = context.random().seed();
+      return trace;
+    });
+  }
+
+ private:
+  Value ReadOutput(Context& context, const Interpreter& interpreter,
+                   const std::string& name) const {
+    const auto symbol = module_->symbols.find(name);
+    const Object* object =
+        symbol == module_->symbols.end() ? nullptr : interpreter.FindVariable(&*symbol);
+    if (object == nullptr) FailOnMissingOutput(name);
+    const std::string role = absl::StrCat("the output ", Quote(name));
+    const Tensor output = ToTensor(context, *object, role);
+    if (output.rank() > kMaxRank) FailExpecting("fewer axes", role, output);
+    return ToStored(output);
+  }
+
+  [[noreturn]] void FailOnMissingOutput(absl::string_view name) const {
+    const std::vector<absl::string_view> names(variables().begin(), variables().end());
+    if (std::find(names.begin(), names.end(), name) != names.end()) {
+      Fail("the output ", Quote(name), " is assigned only on lines that didn't run");
+    }
+    Fail("the graph has no variable ", Quote(name), " to output; it assigns ",
+         names.empty() ? "nothing" : QuoteSome(names), Suggestion(name, names));
+  }
+
+  Source source_;
+  std::unique_ptr<const Module> module_;
+};
+
+}  // namespace
+}  // namespace language
+
+absl::StatusOr<std::shared_ptr<const Program>> Program::Parse(absl::string_view text) {
+  return CatchErrors([&]() -> absl::StatusOr<std::shared_ptr<const Program>> {
+    if (std::ssize(text) > language::kMaxTextBytes) {
+      language::Refuse("the text has ", text.size(), " bytes, more than ", language::kMaxTextBytes);
+    }
+    return std::make_shared<const language::ParsedProgram>(text);
+  });
+}
+
+std::vector<std::string> FunctionNames() {
+  std::vector<std::string> names;
+  for (const absl::string_view name : language::BuiltinNames()) {
+    const language::Object object = language::FindBuiltin(name).value_or(language::None());
+    if (language::Is<language::Builtin>(object)) names.emplace_back(name);
+  }
+  return names;
+}
+
+}  // namespace gradwire

@@ -1,0 +1,46 @@
+#include "core/language/runtime/bindings.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "core/language/error.h"
+
+namespace gradwire::language {
+
+Bindings::Bindings(const Scope& scope, Graph& graph) : scope_(scope), graph_(graph) {
+  for (const auto& [name, type] : scope.tensors) names_.emplace_back(name);
+  for (const auto& [name, constant] : scope.constants) {
+    if (scope.tensors.contains(name)) Fail(Quote(name), " is bound as a tensor and as a constant");
+    names_.emplace_back(name);
+    values_.emplace(name, FromConstant(constant));
+  }
+  std::sort(names_.begin(), names_.end());
+}
+
+std::optional<Object> Bindings::Find(absl::string_view name) {
+  if (const auto known = values_.find(name); known != values_.end()) return known->second;
+  const auto tensor = scope_.tensors.find(name);
+  if (tensor == scope_.tensors.end()) return FindPrefix(name);
+  inputs_.push_back({tensor->first, graph_.AddInput(tensor->second)});
+  return values_.emplace(tensor->first, FromStored(inputs_.back().value)).first->second;
+}
+
+bool Bindings::Knows(absl::string_view name) const {
+  return std::binary_search(names_.begin(), names_.end(), name) || FindPrefix(name).has_value();
+}
+
+std::optional<Prefix> Bindings::FindPrefix(absl::string_view name) const {
+  const std::string start = absl::StrCat(name, ".");
+  const auto next = std::lower_bound(names_.begin(), names_.end(), absl::string_view(start));
+  if (next == names_.end() || !absl::StartsWith(*next, start)) return std::nullopt;
+  return Prefix{next->substr(0, name.size())};
+}
+
+void Bindings::FailUnbound(absl::string_view name, std::vector<absl::string_view> others) const {
+  others.insert(others.begin(), names_.begin(), names_.end());
+  Fail(Quote(name), " is not assigned before this, and the call binds ",
+       names_.empty() ? "nothing" : absl::StrCat("only ", QuoteSome(names_)),
+       Suggestion(name, others));
+}
+
+}  // namespace gradwire::language

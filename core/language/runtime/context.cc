@@ -1,0 +1,44 @@
+#include "core/language/runtime/context.h"
+
+#include "core/language/error.h"
+#include "core/language/limits.h"
+
+namespace gradwire::language {
+namespace {
+
+constexpr int64_t kStepsPerItem = 3;
+// Asking for a node takes as long whether or not the graph has it already.
+constexpr int64_t kStepsPerNodeRequest = 5;
+
+}  // namespace
+
+void Context::Charge(int64_t steps) {
+  steps_ += steps;
+  if (steps_ + graph_.size() * kStepsPerNodeRequest > kMaxSteps) {
+    Refuse("unrolling takes more than ", kMaxSteps, " steps");
+  }
+  if (graph_.size() > kMaxTraceNodes) {
+    Refuse("unrolling makes more than ", kMaxTraceNodes, " operations");
+  }
+}
+
+void Context::ChargeItems(int64_t count) { Charge(count * kStepsPerItem); }
+
+List* Context::NewList(List::Kind kind) {
+  ChargeItems(2);
+  return &lists_.emplace_back(List{.kind = kind});
+}
+
+void Context::Append(List& list, const Object& item) {
+  if (std::ssize(list.items) >= kMaxListSize) {
+    Refuse("a list has more than ", kMaxListSize, " items");
+  }
+  ChargeItems(1);
+  list.items.push_back(item);
+}
+
+void Context::Extend(List& list, const List& items) {
+  for (size_t i = 0, count = items.items.size(); i < count; ++i) Append(list, items.items[i]);
+}
+
+}  // namespace gradwire::language

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "core/language/composites/creation.h"
+#include "core/language/runtime/bindings.h"
+#include "core/language/runtime/object.h"
+#include "core/language/syntax/source.h"
+
+namespace gradwire::language {
+
+// What operators and functions share during one unrolling: the graph, the lists, and the budget.
+class Context {
+ public:
+  // Both must outlive this.
+  Context(const Scope& scope, Graph& graph)
+      : graph_(graph), bindings_(scope, graph), random_(graph) {}
+
+  Graph& graph() { return graph_; }
+  Bindings& bindings() { return bindings_; }
+  RandomSource& random() { return random_; }
+
+  // Where the work in hand is written.
+  Location location() const { return location_; }
+  void set_location(Location location) { location_ = location; }
+  std::string place() const { return location_.ToString(); }
+
+  // Counts work, and refuses once there has been too much of it, the graph's growth included.
+  // Whatever loops over something that a program can make long must call one of these.
+  void Charge(int64_t steps);
+  // For items that are stored.
+  void ChargeItems(int64_t count);
+
+  List* NewList(List::Kind kind);
+  void Append(List& list, const Object& item);
+  // `items` may be the list's own.
+  void Extend(List& list, const List& items);
+
+  template <typename Items>
+  List* NewList(List::Kind kind, const Items& items) {
+    List* list = NewList(kind);
+    for (const auto& item : items) Append(*list, item);
+    return list;
+  }
+
+ private:
+  Graph& graph_;
+  Bindings bindings_;
+  RandomSource random_;
+  Location location_;
+  int64_t steps_ = 0;
+  std::deque<List> lists_;
+};
+
+}  // namespace gradwire::language
