@@ -1,0 +1,3 @@
+gradwire_library(gradwire_reference
+  SOURCES evaluate.cc scalars.cc
+  DEPS gradwire_graph)
