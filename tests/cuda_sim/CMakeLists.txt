@@ -14,7 +14,7 @@ function(stand_in target file)
   # Each PTX instruction rounds once, so the host's compiler may not fuse two.
   target_compile_options(${target} PRIVATE
     -ffp-contract=off -fno-math-errno -fno-trapping-math -fno-semantic-interposition
-    $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>
+    -ftree-vectorize
     $<$<BOOL:${GRADWIRE_HOST_HAS_AVX2}>:-mavx2 -mfma>)
   # The state outlives dlclose, so the code must too.
   target_link_options(${target} PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)

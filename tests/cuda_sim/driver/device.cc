@@ -30,7 +30,10 @@ int64_t NumberSetting(const char* name, int64_t fallback) {
   return number;
 }
 
-bool CountDown(int64_t& remaining) { return remaining > 0 && --remaining == 0; }
+bool CountDown(int64_t& remaining) {
+  if (remaining <= 0) return false;
+  return --remaining == 0;
+}
 
 Fault LostDevice() { return Fault(CUDA_ERROR_LAUNCH_FAILED, "the device was lost, on demand"); }
 

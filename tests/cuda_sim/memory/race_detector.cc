@@ -17,7 +17,8 @@ bool IsUnordered(Stamp cell, Stamp own, Clock clock) {
   const Stamp other = cell & ~kSeveral;
   const bool is_before_barrier =
       other - clock.block_start < clock.stretch_start - clock.block_start;
-  return cell != 0 && cell != own && !is_before_barrier;
+  // Bitwise, so that the loops over cells have no branch.
+  return static_cast<bool>(int{cell != 0} & int{cell != own} & int{!is_before_barrier});
 }
 
 bool Conflicts(Access access, Access recorded) {

@@ -35,6 +35,12 @@ void Region::SetWritten(uint64_t address, size_t size_bytes, bool is_written) {
 
 size_t Region::WrittenPrefix(uint64_t address, size_t size_bytes) const {
   const std::byte* flags = is_written_.get() + (address - base_);
+  constexpr size_t kOneElementBytes = 8;  // Scattered accesses are not worth a call of memchr.
+  if (size_bytes <= kOneElementBytes) {
+    size_t count = 0;
+    while (count < size_bytes && flags[count] != std::byte{0}) ++count;
+    return count;
+  }
   const void* gap = std::memchr(flags, 0, size_bytes);
   return gap == nullptr ? size_bytes : static_cast<const std::byte*>(gap) - flags;
 }

@@ -27,12 +27,13 @@ LaneMask LanesWhere(Predicate predicate) {
 template <typename C>
 void BlendCells(std::byte* destination, const Lanes<C>& cells, LaneMask active) {
   Lanes<C> merged;
-  std::memcpy(merged.data(), destination, sizeof(merged));
   for (int lane = 0; lane < kWarpSize; ++lane) {
     const C keep = -static_cast<C>((active & kLaneBits[lane]) == 0);
-    merged[lane] = (merged[lane] & keep) | (cells[lane] & ~keep);
+    C old;
+    std::memcpy(&old, destination + (lane * sizeof(C)), sizeof(C));
+    merged[lane] = (old & keep) | (cells[lane] & ~keep);
   }
-  std::memcpy(destination, merged.data(), sizeof(merged));
+  StoreLanes(destination, merged);
 }
 
 template <typename C>
@@ -44,9 +45,11 @@ Lanes<C> Broadcast(C cell) {
 
 // The lanes whose address is `step_bytes` past that of the lane before.
 LaneMask LanesThatStep(const Lanes<uint64_t>& addresses, uint64_t step_bytes) {
-  std::array<uint64_t, kWarpSize + 1> previous{};
-  std::ranges::copy(addresses, previous.begin() + 1);
-  return LanesWhere([&](int lane) { return addresses[lane] - previous[lane] == step_bytes; });
+  LaneMask lanes = 0;
+  for (int lane = 1; lane < kWarpSize; ++lane) {
+    lanes |= addresses[lane] - addresses[lane - 1] == step_bytes ? kLaneBits[lane] : 0;
+  }
+  return lanes;
 }
 
 const char* Describe(Access access) {
@@ -67,7 +70,8 @@ Space SpaceOfGeneric(uint64_t address) {
 
 Warp::Warp(const Kernel& kernel, LaunchMemory& memory)
     : memory_(memory),
-      registers_(kernel.register_bytes),
+      register_storage_(kernel.register_bytes / sizeof(CacheLine)),
+      registers_(reinterpret_cast<std::byte*>(register_storage_.data())),
       local_bytes_(kernel.local_bytes),
       local_(kernel.local_bytes * kWarpSize) {
   for (const Constant& constant : kernel.constants) Fill(constant.place, constant.bits);
@@ -92,19 +96,24 @@ void Warp::Fill(Register destination, uint64_t bits) {
 }
 
 void Warp::Blend(Register destination, const Lanes<uint32_t>& cells) {
-  BlendCells(&registers_[destination.offset_bytes], cells, active_);
+  BlendCells(CellsOf(destination), cells, active_);
 }
 
 void Warp::Blend(Register destination, const Lanes<uint64_t>& cells) {
-  BlendCells(&registers_[destination.offset_bytes], cells, active_);
+  BlendCells(CellsOf(destination), cells, active_);
 }
 
 Lanes<uint64_t> Warp::Addresses(const Instruction& instruction) const {
   const Register base = instruction.operands[0];
   Lanes<uint64_t> addresses;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    const uint32_t narrow = Read<uint32_t>(base, lane) + instruction.offset_bytes;
-    addresses[lane] = base.is_wide ? Read<uint64_t>(base, lane) + instruction.offset_bytes : narrow;
+  const auto add_offset = [&]<typename C>(C offset_bytes) {
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      addresses[lane] = Read<C>(base, lane) + offset_bytes;
+  };
+  if (base.is_wide) {
+    add_offset(static_cast<uint64_t>(instruction.offset_bytes));
+  } else {
+    add_offset(static_cast<uint32_t>(instruction.offset_bytes));
   }
   return addresses;
 }

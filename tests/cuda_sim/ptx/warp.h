@@ -36,8 +36,26 @@ To CellCast(From value) {
   }
 }
 
+// In pieces as wide as the loops' own vectors. With memcpy's narrower stores, the next
+// instruction's loads would stall.
+template <typename C>
+void StoreLanes(std::byte* destination, const Lanes<C>& cells) {
+  using Piece = uint64_t __attribute__((vector_size(32)));
+  const auto* source = reinterpret_cast<const std::byte*>(cells.data());
+#pragma GCC unroll 8
+  for (size_t offset = 0; offset < sizeof(cells); offset += sizeof(Piece)) {
+    Piece piece;
+    std::memcpy(&piece, source + offset, sizeof(piece));
+    std::memcpy(destination + offset, &piece, sizeof(piece));
+  }
+}
+
 template <typename Visitor>
 void ForEachLane(LaneMask lanes, Visitor visit) {
+  if (lanes == kAllLanes) {
+    for (int lane = 0; lane < kWarpSize; ++lane) visit(lane);
+    return;
+  }
   for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
 }
 
@@ -54,6 +72,8 @@ struct LaunchMemory {
 class Warp {
  public:
   Warp(const Kernel& kernel, LaunchMemory& memory);
+  Warp(const Warp&) = delete;
+  Warp& operator=(const Warp&) = delete;
 
   // Makes this the warp whose lane 0 is thread `first_thread` of the current block.
   void Start(uint32_t first_thread);
@@ -69,7 +89,7 @@ class Warp {
   template <typename T>
   T Read(Register source, int lane) const {
     Cell<T> cell;
-    std::memcpy(&cell, &registers_[source.offset_bytes] + (lane * sizeof(cell)), sizeof(cell));
+    std::memcpy(&cell, CellsOf(source) + (lane * sizeof(cell)), sizeof(cell));
     return CellCast<T>(cell);
   }
 
@@ -80,7 +100,7 @@ class Warp {
   template <typename C>
   void Write(Register destination, const Lanes<C>& cells) {
     if (active_ == kAllLanes) {
-      std::memcpy(&registers_[destination.offset_bytes], cells.data(), sizeof(cells));
+      StoreLanes(CellsOf(destination), cells);
     } else {
       Blend(destination, cells);
     }
@@ -103,6 +123,12 @@ class Warp {
     size_t element_bytes;
   };
 
+  struct alignas(64) CacheLine {
+    std::array<std::byte, 64> bytes;
+  };
+
+  std::byte* CellsOf(Register place) const { return registers_ + place.offset_bytes; }
+
   void Blend(Register destination, const Lanes<uint32_t>& cells);
   void Blend(Register destination, const Lanes<uint64_t>& cells);
 
@@ -112,7 +138,8 @@ class Warp {
   void CheckRaces(Region& region, Space space, Access access, const LaneRun& run);
 
   LaunchMemory& memory_;
-  std::vector<std::byte> registers_;
+  std::vector<CacheLine> register_storage_;
+  std::byte* registers_;
   size_t local_bytes_;
   std::vector<std::byte> local_;  // One lane's after another's.
   uint32_t first_thread_ = 0;

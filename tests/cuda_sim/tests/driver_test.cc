@@ -35,23 +35,23 @@ class DriverTest : public SimulatorTest {
     Load(R"(
       KERNEL __launch_bounds__(256) increment(float* x) { x[threadIdx.x] += 1; }
       KERNEL nothing() {})");
-    GW_EXPECT_CUDA_OK(cuMemHostAlloc(reinterpret_cast<void**>(&pinned), kBytes, 0));
-    std::fill_n(pinned, 32, 5.0F);
+    GW_EXPECT_CUDA_OK(cuMemHostAlloc(reinterpret_cast<void**>(&pinned_), kBytes, 0));
+    std::fill_n(pinned_, 32, 5.0F);
     GW_EXPECT_CUDA_OK(Wait());
-    control.Reset();
+    control_.Reset();
   }
 
-  ~DriverTest() override { cuMemFreeHost(pinned); }
+  ~DriverTest() override { cuMemFreeHost(pinned_); }
 
   CUresult BeginCapture() {
-    return cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    return cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   }
 
   CUresult EndCapture() {
     CUgraph graph = nullptr;
-    const CUresult result = cuStreamEndCapture(stream, &graph);
+    const CUresult result = cuStreamEndCapture(stream_, &graph);
     if (result != CUDA_SUCCESS) return result;
-    GW_EXPECT_CUDA_OK(cuGraphInstantiate(&executable, graph, 0));
+    GW_EXPECT_CUDA_OK(cuGraphInstantiate(&executable_, graph, 0));
     return cuGraphDestroy(graph);
   }
 
@@ -62,66 +62,66 @@ class DriverTest : public SimulatorTest {
   }
 
   CUresult Replay() {
-    GW_EXPECT_CUDA_OK(cuGraphLaunch(executable, stream));
+    GW_EXPECT_CUDA_OK(cuGraphLaunch(executable_, stream_));
     return Wait();
   }
 
   static constexpr size_t kBytes = 32 * sizeof(float);
-  CUdeviceptr x = Upload(std::vector<float>(32, 1));
-  float* pinned = nullptr;
-  CUgraphExec executable = nullptr;
+  CUdeviceptr x_ = Upload(std::vector<float>(32, 1));
+  float* pinned_ = nullptr;
+  CUgraphExec executable_ = nullptr;
 };
 
 TEST_F(DriverTest, MissingSynchronisationLeavesStaleData) {
-  GW_EXPECT_CUDA_OK(Launch("increment", {}, x));
-  GW_EXPECT_CUDA_OK(cuMemcpyDtoHAsync(pinned, x, kBytes, stream));
-  EXPECT_EQ(pinned[0], 5);
+  GW_EXPECT_CUDA_OK(Launch("increment", {}, x_));
+  GW_EXPECT_CUDA_OK(cuMemcpyDtoHAsync(pinned_, x_, kBytes, stream_));
+  EXPECT_EQ(pinned_[0], 5);
   GW_EXPECT_CUDA_OK(Wait());
-  EXPECT_EQ(pinned[0], 2);
+  EXPECT_EQ(pinned_[0], 2);
 }
 
 TEST_F(DriverTest, WaitingForOneStreamDoesNotRunAnother) {
   CUstream other = nullptr;
   GW_EXPECT_CUDA_OK(cuStreamCreate(&other, CU_STREAM_NON_BLOCKING));
-  GW_EXPECT_CUDA_OK(cuMemsetD8Async(x, 0, kBytes, other));
-  EXPECT_THAT(Download<float>(x, 32), Each(1));
+  GW_EXPECT_CUDA_OK(cuMemsetD8Async(x_, 0, kBytes, other));
+  EXPECT_THAT(Download<float>(x_, 32), Each(1));
   GW_EXPECT_CUDA_OK(cuStreamSynchronize(other));
-  EXPECT_THAT(Download<float>(x, 32), Each(0));
+  EXPECT_THAT(Download<float>(x_, 32), Each(0));
   GW_EXPECT_CUDA_OK(cuStreamDestroy(other));
 }
 
 TEST_F(DriverTest, StagingBufferReusedTooEarlyIsCaught) {
-  GW_EXPECT_CUDA_OK(cuMemcpyHtoDAsync(x, pinned, kBytes, stream));
+  GW_EXPECT_CUDA_OK(cuMemcpyHtoDAsync(x_, pinned_, kBytes, stream_));
   GW_EXPECT_CUDA_OK(Wait());
-  pinned[31] = 6;
-  GW_EXPECT_CUDA_OK(cuMemcpyHtoDAsync(x, pinned, kBytes, stream));
-  pinned[31] = 7;
+  pinned_[31] = 6;
+  GW_EXPECT_CUDA_OK(cuMemcpyHtoDAsync(x_, pinned_, kBytes, stream_));
+  pinned_[31] = 7;
   EXPECT_TRUE(Caught(Wait(), CUDA_ERROR_LAUNCH_FAILED, "changed a pinned buffer"));
 }
 
 TEST_F(DriverTest, StreamMayPassItsOwnDataThroughAStagingBuffer) {
   const CUdeviceptr y = Allocate(kBytes);
-  GW_EXPECT_CUDA_OK(cuMemcpyDtoHAsync(pinned, x, kBytes, stream));
-  GW_EXPECT_CUDA_OK(cuMemcpyHtoDAsync(y, pinned, kBytes, stream));
+  GW_EXPECT_CUDA_OK(cuMemcpyDtoHAsync(pinned_, x_, kBytes, stream_));
+  GW_EXPECT_CUDA_OK(cuMemcpyHtoDAsync(y, pinned_, kBytes, stream_));
   EXPECT_THAT(Download<float>(y, 32), Each(1));
 }
 
 TEST_F(DriverTest, DownloadOfUnwrittenMemoryIsPoisonOrAFault) {
   const CUdeviceptr y = Allocate(8);
-  GW_EXPECT_CUDA_OK(cuMemcpyDtoHAsync(pinned, y, 8, stream));
+  GW_EXPECT_CUDA_OK(cuMemcpyDtoHAsync(pinned_, y, 8, stream_));
   EXPECT_TRUE(Caught(Wait(), CUDA_ERROR_LAUNCH_FAILED, "only unwritten memory"));
-  GW_EXPECT_CUDA_OK(cuMemsetD8Async(y, 0, 4, stream));
+  GW_EXPECT_CUDA_OK(cuMemsetD8Async(y, 0, 4, stream_));
   EXPECT_THAT(Download<float>(y, 2), ElementsAre(0, IsNan()));
 }
 
 TEST_F(DriverTest, CopiesStayInsideBothBuffers) {
   const CUdeviceptr large = Allocate(2 * kBytes);
-  EXPECT_TRUE(Caught(cuMemcpyHtoDAsync(x + 1, pinned, kBytes, stream), CUDA_ERROR_INVALID_VALUE,
+  EXPECT_TRUE(Caught(cuMemcpyHtoDAsync(x_ + 1, pinned_, kBytes, stream_), CUDA_ERROR_INVALID_VALUE,
                      "out of bounds"));
-  EXPECT_TRUE(Caught(cuMemcpyHtoDAsync(large, pinned + 1, kBytes, stream), CUDA_ERROR_INVALID_VALUE,
-                     "overruns a pinned buffer"));
-  EXPECT_TRUE(
-      Caught(cuMemsetD8Async(x, 0, kBytes + 1, stream), CUDA_ERROR_INVALID_VALUE, "out of bounds"));
+  EXPECT_TRUE(Caught(cuMemcpyHtoDAsync(large, pinned_ + 1, kBytes, stream_),
+                     CUDA_ERROR_INVALID_VALUE, "overruns a pinned buffer"));
+  EXPECT_TRUE(Caught(cuMemsetD8Async(x_, 0, kBytes + 1, stream_), CUDA_ERROR_INVALID_VALUE,
+                     "out of bounds"));
 }
 
 TEST_F(DriverTest, BadAllocationsAndFreesAreRefused) {
@@ -139,12 +139,12 @@ TEST_F(DriverTest, LaunchLimitsAreEnforced) {
   EXPECT_TRUE(Caught(Launch("nothing", {1, 1025}), CUDA_ERROR_INVALID_VALUE, "block"));
   EXPECT_TRUE(Caught(Launch("nothing", {1, 1, 65536}), CUDA_ERROR_INVALID_VALUE, "grid"));
   EXPECT_TRUE(Caught(Launch("nothing", {0, 1}), CUDA_ERROR_INVALID_VALUE, "grid"));
-  EXPECT_TRUE(Caught(Launch("increment", {1, 257}, x), CUDA_ERROR_INVALID_VALUE, "the 256 that"));
+  EXPECT_TRUE(Caught(Launch("increment", {1, 257}, x_), CUDA_ERROR_INVALID_VALUE, "the 256 that"));
 }
 
 TEST_F(DriverTest, EachThreadNeedsACurrentContext) {
   const auto wait = [&] { return Wait(); };
-  GW_EXPECT_CUDA_OK(OnAnotherThread(context, wait));
+  GW_EXPECT_CUDA_OK(OnAnotherThread(context_, wait));
   EXPECT_TRUE(
       Caught(OnAnotherThread(nullptr, wait), CUDA_ERROR_INVALID_CONTEXT, "no current context"));
 }
@@ -152,64 +152,64 @@ TEST_F(DriverTest, EachThreadNeedsACurrentContext) {
 TEST_F(DriverTest, ReleasedContextIsUnusable) {
   GW_EXPECT_CUDA_OK(cuDevicePrimaryCtxRelease(0));
   EXPECT_TRUE(Caught(Wait(), CUDA_ERROR_CONTEXT_IS_DESTROYED, "released"));
-  GW_EXPECT_CUDA_OK(cuDevicePrimaryCtxRetain(&context, 0));
+  GW_EXPECT_CUDA_OK(cuDevicePrimaryCtxRetain(&context_, 0));
 }
 
 TEST_F(DriverTest, FaultIsStickyAndStopsLaterWork) {
-  GW_EXPECT_CUDA_OK(Launch("increment", {1, 33}, x));
+  GW_EXPECT_CUDA_OK(Launch("increment", {1, 33}, x_));
   GW_EXPECT_CUDA_OK(Launch("nothing", {}));
   EXPECT_EQ(Wait(), CUDA_ERROR_ILLEGAL_ADDRESS);
   CUdeviceptr y = 0;
   EXPECT_EQ(cuMemAlloc(&y, 4), CUDA_ERROR_ILLEGAL_ADDRESS);
   EXPECT_EQ(Launch("nothing", {}), CUDA_ERROR_ILLEGAL_ADDRESS);
-  EXPECT_EQ(control.counters().launches, 1);
+  EXPECT_EQ(control_.counters().launches, 1);
   EXPECT_TRUE(Caught(Wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "kernel increment"));
 }
 
 TEST_F(DriverTest, GraphReplaysCopiesAndKernelsAndCountsThem) {
   Capture([&] {
-    GW_EXPECT_CUDA_OK(cuMemcpyHtoDAsync(x, pinned, kBytes, stream));
-    GW_EXPECT_CUDA_OK(cuMemsetD8Async(x, 0, 4, stream));
-    GW_EXPECT_CUDA_OK(Launch("increment", {}, x));
-    return cuMemcpyDtoHAsync(pinned, x, kBytes, stream);
+    GW_EXPECT_CUDA_OK(cuMemcpyHtoDAsync(x_, pinned_, kBytes, stream_));
+    GW_EXPECT_CUDA_OK(cuMemsetD8Async(x_, 0, 4, stream_));
+    GW_EXPECT_CUDA_OK(Launch("increment", {}, x_));
+    return cuMemcpyDtoHAsync(pinned_, x_, kBytes, stream_);
   });
-  const int64_t live_bytes = control.counters().live_bytes;
-  EXPECT_EQ(control.counters(), Counters{.live_bytes = live_bytes});
+  const int64_t live_bytes = control_.counters().live_bytes;
+  EXPECT_EQ(control_.counters(), Counters{.live_bytes = live_bytes});
   GW_EXPECT_CUDA_OK(Replay());
-  pinned[2] = 10;
+  pinned_[2] = 10;
   GW_EXPECT_CUDA_OK(Replay());
-  EXPECT_THAT(std::vector(pinned, pinned + 3), ElementsAre(1, 7, 11));
+  EXPECT_THAT(std::vector(pinned_, pinned_ + 3), ElementsAre(1, 7, 11));
   const Counters expected{.launches = 2,
                           .memsets = 2,
                           .graph_launches = 2,
                           .transfers = 4,
                           .host_waits = 2,
                           .live_bytes = live_bytes};
-  EXPECT_EQ(control.counters(), expected);
-  GW_EXPECT_CUDA_OK(cuGraphExecDestroy(executable));
-  EXPECT_TRUE(Caught(cuGraphLaunch(executable, stream), CUDA_ERROR_INVALID_HANDLE, "destroyed"));
+  EXPECT_EQ(control_.counters(), expected);
+  GW_EXPECT_CUDA_OK(cuGraphExecDestroy(executable_));
+  EXPECT_TRUE(Caught(cuGraphLaunch(executable_, stream_), CUDA_ERROR_INVALID_HANDLE, "destroyed"));
 }
 
 TEST_F(DriverTest, GraphOverFreedMemoryIsCaught) {
   CUdeviceptr y = 0;
   GW_EXPECT_CUDA_OK(cuMemAlloc(&y, 4));
-  Capture([&] { return cuMemsetD8Async(y, 0, 4, stream); });
+  Capture([&] { return cuMemsetD8Async(y, 0, 4, stream_); });
   GW_EXPECT_CUDA_OK(Replay());
   GW_EXPECT_CUDA_OK(cuMemFree(y));
   EXPECT_TRUE(Caught(Replay(), CUDA_ERROR_ILLEGAL_ADDRESS, "was freed"));
 }
 
 TEST_F(DriverTest, GraphOverAFreedStagingBufferIsCaught) {
-  Capture([&] { return cuMemcpyHtoDAsync(x, pinned, kBytes, stream); });
+  Capture([&] { return cuMemcpyHtoDAsync(x_, pinned_, kBytes, stream_); });
   GW_EXPECT_CUDA_OK(Replay());
-  GW_EXPECT_CUDA_OK(cuMemFreeHost(std::exchange(pinned, nullptr)));
+  GW_EXPECT_CUDA_OK(cuMemFreeHost(std::exchange(pinned_, nullptr)));
   EXPECT_TRUE(Caught(Replay(), CUDA_ERROR_ILLEGAL_ADDRESS, "pinned buffer that was freed"));
 }
 
 TEST_F(DriverTest, GraphOverAnUnloadedModuleIsCaught) {
   Capture([&] { return Launch("nothing", {}); });
   GW_EXPECT_CUDA_OK(Replay());
-  GW_EXPECT_CUDA_OK(cuModuleUnload(std::exchange(module, nullptr)));
+  GW_EXPECT_CUDA_OK(cuModuleUnload(std::exchange(module_, nullptr)));
   EXPECT_TRUE(Caught(Replay(), CUDA_ERROR_LAUNCH_FAILED, "unloaded"));
 }
 
@@ -226,36 +226,38 @@ TEST_F(DriverTest, WaitingOrAllocatingSpoilsACapture) {
 
 TEST_F(DriverTest, OnlyGlobalCaptureForbidsAllocationInOtherThreads) {
   CUdeviceptr y = 0;
-  const auto allocate = [&] { return OnAnotherThread(context, [&] { return cuMemAlloc(&y, 4); }); };
+  const auto allocate = [&] {
+    return OnAnotherThread(context_, [&] { return cuMemAlloc(&y, 4); });
+  };
   Capture(allocate);
   GW_EXPECT_CUDA_OK(cuMemFree(y));
-  GW_EXPECT_CUDA_OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  GW_EXPECT_CUDA_OK(cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL));
   EXPECT_EQ(allocate(), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   EXPECT_TRUE(Caught(EndCapture(), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "spoiled"));
 }
 
 TEST_F(DriverTest, CaptureEndsOnTheThreadThatBeganIt) {
   GW_EXPECT_CUDA_OK(BeginCapture());
-  EXPECT_TRUE(Caught(OnAnotherThread(context, [&] { return EndCapture(); }),
+  EXPECT_TRUE(Caught(OnAnotherThread(context_, [&] { return EndCapture(); }),
                      CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, "another thread"));
   GW_EXPECT_CUDA_OK(EndCapture());
 }
 
 TEST_F(DriverTest, ChosenAllocationFailsAndOthersAreCounted) {
-  const int64_t live_bytes = control.counters().live_bytes;
-  control.FailAllocation(2);
+  const int64_t live_bytes = control_.counters().live_bytes;
+  control_.FailAllocation(2);
   Allocate(10);
   CUdeviceptr y = 0;
   const CUresult second = cuMemAlloc(&y, 100);
   Allocate(1000);
-  EXPECT_EQ(control.counters(), (Counters{.allocations = 2, .live_bytes = live_bytes + 1010}));
+  EXPECT_EQ(control_.counters(), (Counters{.allocations = 2, .live_bytes = live_bytes + 1010}));
   EXPECT_TRUE(Caught(second, CUDA_ERROR_OUT_OF_MEMORY, "on demand"));
 }
 
 TEST_F(DriverTest, DeviceIsLostOnDemand) {
-  control.LoseDevice();
+  control_.LoseDevice();
   EXPECT_TRUE(Caught(Launch("nothing", {}), CUDA_ERROR_LAUNCH_FAILED, "lost"));
-  control.LoseDeviceAtLaunch(2);
+  control_.LoseDeviceAtLaunch(2);
   GW_EXPECT_CUDA_OK(Execute("nothing", {}));
   EXPECT_TRUE(Caught(Execute("nothing", {}), CUDA_ERROR_LAUNCH_FAILED, "lost"));
 }

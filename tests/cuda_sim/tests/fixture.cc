@@ -20,25 +20,25 @@ Compiled CompileCuda(const std::string& source, std::vector<const char*> options
 }
 
 SimulatorTest::SimulatorTest() {
-  control.Reset();
+  control_.Reset();
   GW_EXPECT_CUDA_OK(cuInit(0));
-  GW_EXPECT_CUDA_OK(cuDevicePrimaryCtxRetain(&context, 0));
-  GW_EXPECT_CUDA_OK(cuCtxSetCurrent(context));
-  GW_EXPECT_CUDA_OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+  GW_EXPECT_CUDA_OK(cuDevicePrimaryCtxRetain(&context_, 0));
+  GW_EXPECT_CUDA_OK(cuCtxSetCurrent(context_));
+  GW_EXPECT_CUDA_OK(cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING));
 }
 
 SimulatorTest::~SimulatorTest() {
-  GW_EXPECT_CUDA_OK(cuStreamDestroy(stream));
+  GW_EXPECT_CUDA_OK(cuStreamDestroy(stream_));
   for (const CUdeviceptr address : allocations_) cuMemFree(address);
-  if (module != nullptr) cuModuleUnload(module);
+  if (module_ != nullptr) cuModuleUnload(module_);
   GW_EXPECT_CUDA_OK(cuDevicePrimaryCtxRelease(0));
-  EXPECT_EQ(control.last_fault(), "") << "The test did not expect this.";
+  EXPECT_EQ(control_.last_fault(), "") << "The test did not expect this.";
 }
 
 void SimulatorTest::Load(const std::string& source) {
   const Compiled compiled = CompileCuda(source);
   ASSERT_EQ(compiled.status, NVRTC_SUCCESS) << compiled.log;
-  GW_EXPECT_CUDA_OK(cuModuleLoadData(&module, compiled.cubin.data()));
+  GW_EXPECT_CUDA_OK(cuModuleLoadData(&module_, compiled.cubin.data()));
 }
 
 CUdeviceptr SimulatorTest::Allocate(size_t size_bytes) {
@@ -49,16 +49,16 @@ CUdeviceptr SimulatorTest::Allocate(size_t size_bytes) {
 
 CUresult SimulatorTest::LaunchWith(const std::string& name, Geometry geometry, void** arguments) {
   CUfunction function = nullptr;
-  const CUresult result = cuModuleGetFunction(&function, module, name.c_str());
+  const CUresult result = cuModuleGetFunction(&function, module_, name.c_str());
   if (result != CUDA_SUCCESS) return result;
   return cuLaunchKernel(function, geometry.blocks, geometry.block_rows, 1, geometry.threads, 1, 1,
-                        0, stream, arguments, nullptr);
+                        0, stream_, arguments, nullptr);
 }
 
 testing::AssertionResult SimulatorTest::Caught(CUresult result, CUresult code,
                                                const std::string& pattern) {
-  const std::string fault = control.last_fault();
-  control.Reset();
+  const std::string fault = control_.last_fault();
+  control_.Reset();
   if (result == code && testing::Value(fault, testing::ContainsRegex(pattern))) {
     return testing::AssertionSuccess();
   }

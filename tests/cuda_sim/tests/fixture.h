@@ -49,14 +49,14 @@ class SimulatorTest : public testing::Test {
   CUdeviceptr Upload(const std::vector<T>& values) {
     const size_t size_bytes = values.size() * sizeof(T);
     const CUdeviceptr address = Allocate(size_bytes);
-    GW_EXPECT_CUDA_OK(cuMemcpyHtoDAsync(address, values.data(), size_bytes, stream));
+    GW_EXPECT_CUDA_OK(cuMemcpyHtoDAsync(address, values.data(), size_bytes, stream_));
     return address;
   }
 
   template <typename T>
   std::vector<T> Download(CUdeviceptr address, size_t count) {
     std::vector<T> values(count);
-    GW_EXPECT_CUDA_OK(cuMemcpyDtoHAsync(values.data(), address, count * sizeof(T), stream));
+    GW_EXPECT_CUDA_OK(cuMemcpyDtoHAsync(values.data(), address, count * sizeof(T), stream_));
     GW_EXPECT_CUDA_OK(Wait());
     return values;
   }
@@ -74,16 +74,16 @@ class SimulatorTest : public testing::Test {
     return result == CUDA_SUCCESS ? Wait() : result;
   }
 
-  CUresult Wait() { return cuStreamSynchronize(stream); }
+  CUresult Wait() { return cuStreamSynchronize(stream_); }
 
   // Whether a call failed with `code`, for a reason that `pattern`, a regular expression, finds.
   // Then resets the simulator, so that the test can go on.
   testing::AssertionResult Caught(CUresult result, CUresult code, const std::string& pattern);
 
-  Control& control = *FindSimulator();
-  CUcontext context = nullptr;
-  CUstream stream = nullptr;
-  CUmodule module = nullptr;
+  Control& control_ = *FindSimulator();
+  CUcontext context_ = nullptr;
+  CUstream stream_ = nullptr;
+  CUmodule module_ = nullptr;
 
  private:
   CUresult LaunchWith(const std::string& name, Geometry geometry, void** arguments);

@@ -32,76 +32,76 @@ class AccessBugTest : public SimulatorTest {
       })");
   }
 
-  CUdeviceptr x = Upload(Counting<float>(256));
+  CUdeviceptr x_ = Upload(Counting<float>(256));
 };
 
 TEST_F(AccessBugTest, HostCannotReadDeviceMemory) {
-  EXPECT_THAT(Download<float>(x, 2), ElementsAre(0, 1));
-  EXPECT_DEATH(static_cast<void>(*reinterpret_cast<volatile float*>(x)), "");
+  EXPECT_THAT(Download<float>(x_, 2), ElementsAre(0, 1));
+  EXPECT_DEATH(static_cast<void>(*reinterpret_cast<volatile float*>(x_)), "");
 }
 
 TEST_F(AccessBugTest, OverrunByOneIsCaughtWithItsPlace) {
   const CUdeviceptr y = Allocate(100 * sizeof(float));
-  GW_EXPECT_CUDA_OK(Execute("copy", {2, 64}, x, y, 100));
-  EXPECT_TRUE(Caught(Execute("copy", {2, 64}, x, y, 101), CUDA_ERROR_ILLEGAL_ADDRESS,
+  GW_EXPECT_CUDA_OK(Execute("copy", {2, 64}, x_, y, 100));
+  EXPECT_TRUE(Caught(Execute("copy", {2, 64}, x_, y, 101), CUDA_ERROR_ILLEGAL_ADDRESS,
                      "kernel copy, PTX line [0-9]+, block \\(1, 0, 0\\), thread 36: 4 bytes at "
                      "0x[0-9a-f]+: out of bounds, at offset 400 of an allocation of 400 bytes"));
 }
 
 TEST_F(AccessBugTest, UnderrunIsCaught) {
   const CUdeviceptr y = Allocate(128);
-  GW_EXPECT_CUDA_OK(Execute("copy", {}, x, y, 32));
-  EXPECT_TRUE(Caught(Execute("copy", {}, x - 4, y, 32), CUDA_ERROR_ILLEGAL_ADDRESS, "offset -4 "));
+  GW_EXPECT_CUDA_OK(Execute("copy", {}, x_, y, 32));
+  EXPECT_TRUE(Caught(Execute("copy", {}, x_ - 4, y, 32), CUDA_ERROR_ILLEGAL_ADDRESS, "offset -4 "));
 }
 
 TEST_F(AccessBugTest, MisalignedFloat4IsCaught) {
   const CUdeviceptr y = Allocate(512);
-  GW_EXPECT_CUDA_OK(Execute("copy4", {}, x + 16, y));
-  EXPECT_TRUE(Caught(Execute("copy4", {}, x + 8, y), CUDA_ERROR_MISALIGNED_ADDRESS,
+  GW_EXPECT_CUDA_OK(Execute("copy4", {}, x_ + 16, y));
+  EXPECT_TRUE(Caught(Execute("copy4", {}, x_ + 8, y), CUDA_ERROR_MISALIGNED_ADDRESS,
                      "misaligned read of 16 bytes"));
 }
 
 TEST_F(AccessBugTest, HostPointerInAKernelIsCaught) {
   std::vector<float> host(32);
-  GW_EXPECT_CUDA_OK(Execute("copy", {}, x, Upload(host), 32));
-  EXPECT_TRUE(Caught(Execute("copy", {}, x, host.data(), 32), CUDA_ERROR_ILLEGAL_ADDRESS,
+  GW_EXPECT_CUDA_OK(Execute("copy", {}, x_, Upload(host), 32));
+  EXPECT_TRUE(Caught(Execute("copy", {}, x_, host.data(), 32), CUDA_ERROR_ILLEGAL_ADDRESS,
                      "not a device address"));
 }
 
 TEST_F(AccessBugTest, UseAfterFreeIsCaught) {
   CUdeviceptr y = 0;
   GW_EXPECT_CUDA_OK(cuMemAlloc(&y, 128));
-  GW_EXPECT_CUDA_OK(Execute("copy", {}, x, y, 32));
+  GW_EXPECT_CUDA_OK(Execute("copy", {}, x_, y, 32));
   GW_EXPECT_CUDA_OK(cuMemFree(y));
   Allocate(128);
-  EXPECT_TRUE(Caught(Execute("copy", {}, x, y, 32), CUDA_ERROR_ILLEGAL_ADDRESS, "was freed"));
+  EXPECT_TRUE(Caught(Execute("copy", {}, x_, y, 32), CUDA_ERROR_ILLEGAL_ADDRESS, "was freed"));
 }
 
 TEST_F(AccessBugTest, ReadOfUnwrittenMemoryIsCaught) {
   const CUdeviceptr part = Allocate(128);
-  GW_EXPECT_CUDA_OK(Execute("copy", {}, x, part, 20));
-  GW_EXPECT_CUDA_OK(Execute("copy", {}, part, x, 20));
-  EXPECT_TRUE(Caught(Execute("copy", {}, part, x, 21), CUDA_ERROR_LAUNCH_FAILED,
+  GW_EXPECT_CUDA_OK(Execute("copy", {}, x_, part, 20));
+  GW_EXPECT_CUDA_OK(Execute("copy", {}, part, x_, 20));
+  EXPECT_TRUE(Caught(Execute("copy", {}, part, x_, 21), CUDA_ERROR_LAUNCH_FAILED,
                      "thread 20: read of unwritten memory .* offset 80 "));
 }
 
 TEST_F(AccessBugTest, SharedMemoryIsUnwrittenAtTheStartOfEachBlock) {
-  GW_EXPECT_CUDA_OK(Execute("stage", {2, 32}, x, 8, 7));
-  EXPECT_TRUE(Caught(Execute("stage", {2, 32}, x, 8, 8), CUDA_ERROR_LAUNCH_FAILED,
+  GW_EXPECT_CUDA_OK(Execute("stage", {2, 32}, x_, 8, 7));
+  EXPECT_TRUE(Caught(Execute("stage", {2, 32}, x_, 8, 8), CUDA_ERROR_LAUNCH_FAILED,
                      "block \\(1, 0, 0\\).* unwritten .* shared variable .*tile"));
 }
 
 TEST_F(AccessBugTest, OverrunOfASharedArrayDoesNotReachItsNeighbour) {
-  GW_EXPECT_CUDA_OK(Execute("stage", {}, x, 32, 31));
-  EXPECT_TRUE(Caught(Execute("stage", {}, x, 32, 32), CUDA_ERROR_ILLEGAL_ADDRESS,
+  GW_EXPECT_CUDA_OK(Execute("stage", {}, x_, 32, 31));
+  EXPECT_TRUE(Caught(Execute("stage", {}, x_, 32, 32), CUDA_ERROR_ILLEGAL_ADDRESS,
                      "offset 128 of shared variable .*tile"));
 }
 
 TEST_F(AccessBugTest, OverrunOfLocalMemoryIsCaught) {
   const CUdeviceptr y = Allocate(128);
-  GW_EXPECT_CUDA_OK(Execute("pick", {}, x, y, 15));
+  GW_EXPECT_CUDA_OK(Execute("pick", {}, x_, y, 15));
   EXPECT_THAT(Download<float>(y, 32), Each(15));
-  EXPECT_TRUE(Caught(Execute("pick", {}, x, y, 16), CUDA_ERROR_ILLEGAL_ADDRESS, "local memory"));
+  EXPECT_TRUE(Caught(Execute("pick", {}, x_, y, 16), CUDA_ERROR_ILLEGAL_ADDRESS, "local memory"));
 }
 
 class RaceTest : public SimulatorTest {
@@ -154,43 +154,43 @@ class RaceTest : public SimulatorTest {
     return Caught(result, CUDA_ERROR_LAUNCH_FAILED, "race at .*" + pattern);
   }
 
-  CUdeviceptr x = Upload(Counting<float>(256));
+  CUdeviceptr x_ = Upload(Counting<float>(256));
 };
 
 TEST_F(RaceTest, MissingBarrierBeforeAReadIsCaught) {
-  GW_EXPECT_CUDA_OK(Execute("reverse_twice", {1, 64}, x, true, true));
-  EXPECT_TRUE(Raced(Execute("reverse_twice", {1, 64}, x, false, true), "shared variable"));
+  GW_EXPECT_CUDA_OK(Execute("reverse_twice", {1, 64}, x_, true, true));
+  EXPECT_TRUE(Raced(Execute("reverse_twice", {1, 64}, x_, false, true), "shared variable"));
 }
 
 TEST_F(RaceTest, MissingBarrierBeforeTheNextWriteIsCaught) {
-  GW_EXPECT_CUDA_OK(Execute("reverse_twice", {1, 64}, x, true, true));
-  EXPECT_TRUE(Raced(Execute("reverse_twice", {1, 64}, x, true, false),
+  GW_EXPECT_CUDA_OK(Execute("reverse_twice", {1, 64}, x_, true, true));
+  EXPECT_TRUE(Raced(Execute("reverse_twice", {1, 64}, x_, true, false),
                     "this write is not ordered with the read"));
 }
 
 TEST_F(RaceTest, LanesOfOneWarpNeedABarrierToo) {
-  GW_EXPECT_CUDA_OK(Execute("reverse_twice", {1, 32}, x, true, true));
-  EXPECT_TRUE(Raced(Execute("reverse_twice", {1, 32}, x, false, true), "of the same block"));
+  GW_EXPECT_CUDA_OK(Execute("reverse_twice", {1, 32}, x_, true, true));
+  EXPECT_TRUE(Raced(Execute("reverse_twice", {1, 32}, x_, false, true), "of the same block"));
 }
 
 TEST_F(RaceTest, MissingAtomicIsCaught) {
-  GW_EXPECT_CUDA_OK(Execute("count_atomically", {3, 50}, x));
-  EXPECT_THAT(Download<float>(x, 1), ElementsAre(150));
-  EXPECT_TRUE(Raced(Execute("count_plainly", {1, 2}, x), "of the same block"));
-  EXPECT_TRUE(Raced(Execute("count_plainly", {2, 1}, x), "thread 0 of another block"));
+  GW_EXPECT_CUDA_OK(Execute("count_atomically", {3, 50}, x_));
+  EXPECT_THAT(Download<float>(x_, 1), ElementsAre(150));
+  EXPECT_TRUE(Raced(Execute("count_plainly", {1, 2}, x_), "of the same block"));
+  EXPECT_TRUE(Raced(Execute("count_plainly", {2, 1}, x_), "thread 0 of another block"));
 }
 
 TEST_F(RaceTest, BarrierDoesNotOrderOtherBlocks) {
-  GW_EXPECT_CUDA_OK(Execute("clear_and_count", {1, 64}, x));
-  EXPECT_TRUE(Raced(Execute("clear_and_count", {2, 64}, x),
+  GW_EXPECT_CUDA_OK(Execute("clear_and_count", {1, 64}, x_));
+  EXPECT_TRUE(Raced(Execute("clear_and_count", {2, 64}, x_),
                     "this atomic update is not ordered with the write"));
 }
 
 TEST_F(RaceTest, PartsOfOneAllocationRaceOnlyWhereTheyOverlap) {
-  GW_EXPECT_CUDA_OK(Execute("shift", {2, 32}, x, x + 256));
-  GW_EXPECT_CUDA_OK(Execute("shift", {2, 32}, x + 256, x));
-  GW_EXPECT_CUDA_OK(Execute("shift", {2, 32}, x, x));
-  EXPECT_TRUE(Raced(Execute("shift", {2, 32}, x, x + 252), "offset 252 "));
+  GW_EXPECT_CUDA_OK(Execute("shift", {2, 32}, x_, x_ + 256));
+  GW_EXPECT_CUDA_OK(Execute("shift", {2, 32}, x_ + 256, x_));
+  GW_EXPECT_CUDA_OK(Execute("shift", {2, 32}, x_, x_));
+  EXPECT_TRUE(Raced(Execute("shift", {2, 32}, x_, x_ + 252), "offset 252 "));
 }
 
 TEST_F(RaceTest, RaceIsFoundOnEitherSideOfAPageBoundary) {
@@ -201,18 +201,18 @@ TEST_F(RaceTest, RaceIsFoundOnEitherSideOfAPageBoundary) {
 }
 
 TEST_F(RaceTest, LastOfManyReadersMayNotWrite) {
-  GW_EXPECT_CUDA_OK(Execute("overwrite_first", {1, 1}, x));
-  EXPECT_TRUE(Raced(Execute("overwrite_first", {1, 32}, x), "offset 0 "));
+  GW_EXPECT_CUDA_OK(Execute("overwrite_first", {1, 1}, x_));
+  EXPECT_TRUE(Raced(Execute("overwrite_first", {1, 32}, x_), "offset 0 "));
 }
 
 TEST_F(RaceTest, RacesAreExactToTheByte) {
-  GW_EXPECT_CUDA_OK(Execute("mixed_widths", {}, x, 15));
-  EXPECT_TRUE(Raced(Execute("mixed_widths", {}, x, 14), "write by thread [01] "));
+  GW_EXPECT_CUDA_OK(Execute("mixed_widths", {}, x_, 15));
+  EXPECT_TRUE(Raced(Execute("mixed_widths", {}, x_, 14), "write by thread [01] "));
 }
 
 TEST_F(RaceTest, ReadOnlyCacheMayNotSeeWritesOfTheSameLaunch) {
-  GW_EXPECT_CUDA_OK(Execute("reread", {}, x, x + 128));
-  EXPECT_TRUE(Raced(Execute("reread", {}, x, x), "read-only cache"));
+  GW_EXPECT_CUDA_OK(Execute("reread", {}, x_, x_ + 128));
+  EXPECT_TRUE(Raced(Execute("reread", {}, x_, x_), "read-only cache"));
 }
 
 class WarpBugTest : public SimulatorTest {
@@ -238,25 +238,25 @@ class WarpBugTest : public SimulatorTest {
       })");
   }
 
-  CUdeviceptr y = Allocate(256);
+  CUdeviceptr y_ = Allocate(256);
 };
 
 TEST_F(WarpBugTest, ShuffleFromALaneThatHasExitedIsCaught) {
-  GW_EXPECT_CUDA_OK(Execute("swap", {}, y, 20));
-  EXPECT_TRUE(Caught(Execute("swap", {}, y, 21), CUDA_ERROR_LAUNCH_FAILED,
+  GW_EXPECT_CUDA_OK(Execute("swap", {}, y_, 20));
+  EXPECT_TRUE(Caught(Execute("swap", {}, y_, 21), CUDA_ERROR_LAUNCH_FAILED,
                      "thread 20: the shuffle needs lane 21"));
 }
 
 TEST_F(WarpBugTest, ShuffleThatSomeLanesSkipIsCaught) {
-  GW_EXPECT_CUDA_OK(Execute("swap_before_barrier", {}, y, 32));
+  GW_EXPECT_CUDA_OK(Execute("swap_before_barrier", {}, y_, 32));
   EXPECT_TRUE(
-      Caught(Execute("swap_before_barrier", {}, y, 20), CUDA_ERROR_LAUNCH_FAILED, "deadlock"));
+      Caught(Execute("swap_before_barrier", {}, y_, 20), CUDA_ERROR_LAUNCH_FAILED, "deadlock"));
 }
 
 TEST_F(WarpBugTest, DivergentBarriersAreCaught) {
-  GW_EXPECT_CUDA_OK(Execute("split", {1, 64}, y, 64));
+  GW_EXPECT_CUDA_OK(Execute("split", {1, 64}, y_, 64));
   for (const int count : {7, 32}) {
-    EXPECT_TRUE(Caught(Execute("split", {1, 64}, y, count), CUDA_ERROR_LAUNCH_FAILED,
+    EXPECT_TRUE(Caught(Execute("split", {1, 64}, y_, count), CUDA_ERROR_LAUNCH_FAILED,
                        "different barriers"));
   }
 }

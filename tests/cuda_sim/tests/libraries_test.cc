@@ -52,8 +52,8 @@ TEST_F(NvrtcTest, AssemblerOptionsReachTheRealAssembler) {
 TEST_F(NvrtcTest, CubinRunsOnlyOnItsArchitecture) {
   EXPECT_EQ(CompileCuda(kEmptyKernel, {"--no-cache", "-arch=compute_90"}).cubin, "");
   const Compiled compiled = CompileCuda(kEmptyKernel, {"--no-cache", "-arch=sm_80"});
-  EXPECT_TRUE(Caught(cuModuleLoadData(&module, compiled.cubin.data()), CUDA_ERROR_NO_BINARY_FOR_GPU,
-                     "sm_80"));
+  EXPECT_TRUE(Caught(cuModuleLoadData(&module_, compiled.cubin.data()),
+                     CUDA_ERROR_NO_BINARY_FOR_GPU, "sm_80"));
 }
 
 TEST_F(NvrtcTest, SkippingTheAssemblerDoesNotLiftItsLimitOnSharedMemory) {
@@ -64,7 +64,7 @@ TEST_F(NvrtcTest, SkippingTheAssemblerDoesNotLiftItsLimitOnSharedMemory) {
       __syncthreads();
       *x = tile[1];
     })");
-  EXPECT_TRUE(Caught(cuModuleLoadData(&module, compiled.cubin.data()), CUDA_ERROR_INVALID_PTX,
+  EXPECT_TRUE(Caught(cuModuleLoadData(&module_, compiled.cubin.data()), CUDA_ERROR_INVALID_PTX,
                      "static shared memory"));
 }
 
@@ -100,10 +100,10 @@ struct Matrix {
 class CublasTest : public SimulatorTest {
  protected:
   CublasTest() {
-    EXPECT_EQ(cublasCreate(&handle), CUBLAS_STATUS_SUCCESS);
-    EXPECT_EQ(cublasSetStream(handle, stream), CUBLAS_STATUS_SUCCESS);
+    EXPECT_EQ(cublasCreate(&handle_), CUBLAS_STATUS_SUCCESS);
+    EXPECT_EQ(cublasSetStream(handle_, stream_), CUBLAS_STATUS_SUCCESS);
   }
-  ~CublasTest() override { cublasDestroy(handle); }
+  ~CublasTest() override { cublasDestroy(handle_); }
 
   // (2 x k) times (k x 2).
   template <typename T = float>
@@ -113,74 +113,74 @@ class CublasTest : public SimulatorTest {
     const cudaDataType type = sizeof(T) == 8 ? CUDA_R_64F : CUDA_R_32F;
     const auto pointer = [](const Matrix& m) { return reinterpret_cast<void*>(m.address); };
     return cublasGemmStridedBatchedEx(
-        handle, left.operation, right.operation, 2, 2, k, &one, pointer(left), type,
+        handle_, left.operation, right.operation, 2, 2, k, &one, pointer(left), type,
         left.leading_dimension, left.batch_stride, pointer(right), type, right.leading_dimension,
         right.batch_stride, &zero, pointer(result), type, result.leading_dimension,
         result.batch_stride, batches, sizeof(T) == 8 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
         CUBLAS_GEMM_DEFAULT);
   }
 
-  cublasHandle_t handle = nullptr;
-  CUdeviceptr x = Upload(Counting<float>(12));
-  CUdeviceptr c = Allocate(64);
+  cublasHandle_t handle_ = nullptr;
+  CUdeviceptr x_ = Upload(Counting<float>(12));
+  CUdeviceptr c_ = Allocate(64);
 };
 
 TEST_F(CublasTest, MatricesAreColumnMajorAndBatchesMayShareOne) {
-  EXPECT_EQ(Multiply({x, 2, 0}, {x, 3, 6}, {c, 2, 4}, 3, 2), CUBLAS_STATUS_SUCCESS);
-  EXPECT_THAT(Download<float>(c, 8), ElementsAre(10, 13, 28, 40, 46, 67, 64, 94));
-  EXPECT_EQ(control.counters().launches, 1);
+  EXPECT_EQ(Multiply({x_, 2, 0}, {x_, 3, 6}, {c_, 2, 4}, 3, 2), CUBLAS_STATUS_SUCCESS);
+  EXPECT_THAT(Download<float>(c_, 8), ElementsAre(10, 13, 28, 40, 46, 67, 64, 94));
+  EXPECT_EQ(control_.counters().launches, 1);
 }
 
 TEST_F(CublasTest, TransposesDoublesWithPadding) {
   const CUdeviceptr y = Upload(Counting<double>(8));
-  Multiply<double>({y, 4, 0, CUBLAS_OP_T}, {y, 3, 0, CUBLAS_OP_T}, {c, 2});
-  EXPECT_THAT(Download<double>(c, 4), ElementsAre(15, 51, 18, 66));
+  Multiply<double>({y, 4, 0, CUBLAS_OP_T}, {y, 3, 0, CUBLAS_OP_T}, {c_, 2});
+  EXPECT_THAT(Download<double>(c_, 4), ElementsAre(15, 51, 18, 66));
 }
 
 TEST_F(CublasTest, EmptyInnerDimensionGivesZeros) {
-  Multiply({0, 2}, {0, 1}, {c, 2}, 0);
-  EXPECT_THAT(Download<float>(c, 4), Each(0));
+  Multiply({0, 2}, {0, 1}, {c_, 2}, 0);
+  EXPECT_THAT(Download<float>(c_, 4), Each(0));
 }
 
 TEST_F(CublasTest, ProductIsCapturedLikeAKernel) {
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
-  GW_EXPECT_CUDA_OK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-  Multiply({x, 2}, {x, 3}, {c, 2});
-  GW_EXPECT_CUDA_OK(cuStreamEndCapture(stream, &graph));
+  GW_EXPECT_CUDA_OK(cuStreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  Multiply({x_, 2}, {x_, 3}, {c_, 2});
+  GW_EXPECT_CUDA_OK(cuStreamEndCapture(stream_, &graph));
   GW_EXPECT_CUDA_OK(Wait());
-  EXPECT_EQ(control.counters().launches, 0);
+  EXPECT_EQ(control_.counters().launches, 0);
   GW_EXPECT_CUDA_OK(cuGraphInstantiate(&executable, graph, 0));
-  GW_EXPECT_CUDA_OK(cuGraphLaunch(executable, stream));
-  EXPECT_THAT(Download<float>(c, 4), ElementsAre(10, 13, 28, 40));
+  GW_EXPECT_CUDA_OK(cuGraphLaunch(executable, stream_));
+  EXPECT_THAT(Download<float>(c_, 4), ElementsAre(10, 13, 28, 40));
 }
 
 TEST_F(CublasTest, BadArgumentsAreRefusedAtOnce) {
-  EXPECT_EQ(Multiply({x, 1}, {x, 3}, {c, 2}), CUBLAS_STATUS_INVALID_VALUE);
-  EXPECT_THAT(control.last_fault(), HasSubstr("leading dimension of A is 1"));
-  EXPECT_EQ(Multiply({x, 2}, {x, 0}, {c, 2}, 0), CUBLAS_STATUS_INVALID_VALUE);
-  EXPECT_EQ(cublasSetWorkspace(handle, reinterpret_cast<void*>(c + 16), 16),
+  EXPECT_EQ(Multiply({x_, 1}, {x_, 3}, {c_, 2}), CUBLAS_STATUS_INVALID_VALUE);
+  EXPECT_THAT(control_.last_fault(), HasSubstr("leading dimension of A is 1"));
+  EXPECT_EQ(Multiply({x_, 2}, {x_, 0}, {c_, 2}, 0), CUBLAS_STATUS_INVALID_VALUE);
+  EXPECT_EQ(cublasSetWorkspace(handle_, reinterpret_cast<void*>(c_ + 16), 16),
             CUBLAS_STATUS_INVALID_VALUE);
-  EXPECT_EQ(cublasSetMathMode(handle, CUBLAS_TF32_TENSOR_OP_MATH), CUBLAS_STATUS_NOT_SUPPORTED);
-  control.Reset();
+  EXPECT_EQ(cublasSetMathMode(handle_, CUBLAS_TF32_TENSOR_OP_MATH), CUBLAS_STATUS_NOT_SUPPORTED);
+  control_.Reset();
 }
 
 TEST_F(CublasTest, BadMatricesAreCaughtWhenTheProductRuns) {
   GW_EXPECT_CUDA_OK(Wait());
-  Multiply({x, 6}, {x, 3}, {c, 2});
+  Multiply({x_, 6}, {x_, 3}, {c_, 2});
   EXPECT_TRUE(Caught(Wait(), CUDA_ERROR_ILLEGAL_ADDRESS, "column of A .* out of bounds"));
-  Multiply({x, 2}, {Allocate(24), 3}, {c, 2});
+  Multiply({x_, 2}, {Allocate(24), 3}, {c_, 2});
   EXPECT_TRUE(Caught(Wait(), CUDA_ERROR_LAUNCH_FAILED, "B includes unwritten memory"));
-  Multiply({x, 2}, {x, 3}, {c + 2, 2});
+  Multiply({x_, 2}, {x_, 3}, {c_ + 2, 2});
   EXPECT_TRUE(Caught(Wait(), CUDA_ERROR_MISALIGNED_ADDRESS, "C is misaligned"));
 }
 
 TEST_F(CublasTest, ResultMayTouchAnInputButNotOverlapIt) {
-  Multiply({x, 2}, {x, 3}, {x + 24, 2});
+  Multiply({x_, 2}, {x_, 3}, {x_ + 24, 2});
   GW_EXPECT_CUDA_OK(Wait());
-  Multiply({x, 2}, {x, 3}, {x + 20, 2});
+  Multiply({x_, 2}, {x_, 3}, {x_ + 20, 2});
   EXPECT_TRUE(Caught(Wait(), CUDA_ERROR_LAUNCH_FAILED, "C overlaps"));
-  Multiply({x, 2}, {x, 3}, {c, 2, 0}, 3, 2);
+  Multiply({x_, 2}, {x_, 3}, {c_, 2, 0}, 3, 2);
   EXPECT_TRUE(Caught(Wait(), CUDA_ERROR_LAUNCH_FAILED, "C overlaps"));
 }
 
