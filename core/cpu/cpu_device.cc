@@ -7,6 +7,7 @@
 #include "core/base/stopwatch.h"
 #include "core/cpu/executable.h"
 #include "core/cpu/host.h"
+#include "core/cpu/matmul.h"
 #include "core/cpu/simd/routines.h"
 
 namespace gradwire {
@@ -69,6 +70,7 @@ class CpuDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> OpenCpuDevice(const CpuOptions& options) {
+  cpu::WarmUpMatmul();
   // The rest is for messages, plans and the libraries.
   const int64_t default_limit_bytes = cpu::UsableMemoryBytes() / 4 * 3;
   return std::make_unique<CpuDevice>(

@@ -22,7 +22,7 @@ namespace {
 // A plan that threads would shorten by less than this runs on its caller alone, beside any others.
 constexpr double kMinSharedWork = 100 * kWorkPerMicrosecond;
 
-using LoadedStep = std::variant<Program, Matmul>;
+using LoadedStep = std::variant<TileProgram, Matmul>;
 
 int64_t Aligned(int64_t size_bytes) { return RoundUp(size_bytes, kBufferAlignment); }
 
@@ -38,7 +38,7 @@ class StepRunner {
         scratch_(scratch),
         scratch_bytes_(scratch_bytes) {}
 
-  absl::Status operator()(const Program& program) {
+  absl::Status operator()(const TileProgram& program) {
     std::optional<IndexFault> earliest;
     RunParts(program.tiling.parts(), [&](int part, int thread) {
       if (const auto fault = RunPart(program, part, memory_, scratch_ + thread * scratch_bytes_)) {
@@ -107,7 +107,7 @@ class CpuExecutable final : public Executable {
   bool uses_threads() const { return shared_work_ >= kMinSharedWork; }
 
   void AddStep(const Kernel& kernel) {
-    Program program = BuildProgram(kernel, resources_.threads.threads());
+    TileProgram program = BuildProgram(kernel, resources_.threads.threads());
     if (program.tiling.parts() > 1) shared_work_ += program.tiling.work;
     scratch_bytes_ = std::max(scratch_bytes_, Aligned(program.scratch_bytes));
     partials_bytes_ = std::max(partials_bytes_, Aligned(program.partials_bytes));

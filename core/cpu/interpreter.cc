@@ -14,7 +14,7 @@ constexpr int64_t kFlushInterval = 64;
 
 class Interpreter {
  public:
-  Interpreter(const Program& program, int part, const RunMemory& memory, std::byte* scratch)
+  Interpreter(const TileProgram& program, int part, const RunMemory& memory, std::byte* scratch)
       : program_(program),
         tiling_(program.tiling),
         part_(part),
@@ -68,10 +68,12 @@ class Interpreter {
       RunRows(program_.per_row[sweep], block);
       RunTiles(program_.per_tile[sweep], block);
     }
+    RunRows(program_.block_end, block);
     if (span_.begin == 0) RunRows(program_.first_span, block);
   }
 
   void RunRows(const Stage& stage, Range block) {
+    if (stage.empty()) return;
     MoveTo(0, 0);
     RunStage(stage, block.begin, block.size());
   }
@@ -133,6 +135,10 @@ class Interpreter {
         return LookAhead(operation);
       case kStore:
         return Store(operation);
+      case kLoadPanel:
+        return ViewOf(operation).Read(BaseOf(ViewOf(operation)), PanelIn(operation.result));
+      case kStorePanel:
+        return ViewOf(operation).Write(BaseOf(ViewOf(operation)), PanelIn(operation.operands[0]));
       case kScatter:
         return Scatter(operation);
       case kCombine:
@@ -150,6 +156,14 @@ class Interpreter {
   std::byte* BaseOf(const View& view) const { return memory_.buffers[view.buffer()]; }
   std::byte* AddressOf(const View& view, int64_t position) const {
     return BaseOf(view) + view.OffsetOf(position) * view.element_bytes();
+  }
+
+  Panel PanelIn(int id) const {
+    return {{start_, start_ + count_},
+            span_,
+            tiling_.columns,
+            StorageOf(id),
+            program_.registers[id].row_step_bytes};
   }
 
   std::array<Operand, 3> OperandsOf(const Operation& operation) const {
@@ -249,7 +263,7 @@ class Interpreter {
     });
   }
 
-  const Program& program_;
+  const TileProgram& program_;
   const Tiling& tiling_;
   const int part_;
   const RunMemory& memory_;
@@ -267,7 +281,7 @@ class Interpreter {
 
 }  // namespace
 
-std::optional<IndexFault> RunPart(const Program& program, int part, const RunMemory& memory,
+std::optional<IndexFault> RunPart(const TileProgram& program, int part, const RunMemory& memory,
                                   std::byte* scratch) {
   return Interpreter(program, part, memory, scratch).Run();
 }

@@ -11,7 +11,7 @@ namespace gradwire::cpu {
 
 // Runs one part of a program, with `scratch` to itself. Other parts may run at the same time.
 // Returns the earliest index that was out of range, if any.
-std::optional<IndexFault> RunPart(const Program& program, int part, const RunMemory& memory,
+std::optional<IndexFault> RunPart(const TileProgram& program, int part, const RunMemory& memory,
                                   std::byte* scratch);
 
 // Keeps whichever comes first, by site and then by position.

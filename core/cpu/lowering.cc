@@ -31,7 +31,7 @@ class Lowering {
     OpenScopes();
   }
 
-  Program Run() && {
+  TileProgram Run() && {
     for (int i = 0; i < Count(kernel_.instructions); ++i) {
       if (levels_[i] == Varies::kNever) Define(i, scopes_[kOnceScope]);
       if (levels_[i] == Varies::kByColumn) Define(i, scopes_[kColumnScope]);
@@ -55,7 +55,8 @@ class Lowering {
   bool IsRowSink(const Sink& sink) const {
     const bool has_columns =
         sink.kind == Sink::Kind::kScatter || sink.kind == Sink::Kind::kColumnReduce;
-    return sink.once_per_row || (tiling_.columns == 1 && !has_columns);
+    return sink.once_per_row ||
+           (tiling_.columns == 1 && !has_columns && !VariesByColumn(levels_[sink.value]));
   }
 
   void ChooseLevels() {
@@ -150,15 +151,8 @@ class Lowering {
     return value;
   }
 
-  // Makes a register outlive its tile: it holds a span's values, or with `rows` a block's.
-  int Spread(int value, int64_t rows) {
-    if (tiling_.is_narrow) return Pin(value);
-    Register& reg = program_.registers[value];
-    const int64_t row_bytes = RoundUp(tiling_.span_columns, kGranule) * SizeBytes(reg.dtype);
-    reg.column_step_bytes = SizeBytes(reg.dtype);
-    reg.row_step_bytes = rows > 1 ? row_bytes : 0;
-    reg.size_bytes = rows * row_bytes;
-    return Pin(value);
+  bool NeedsPanel(const Access& access, const Scope& scope) const {
+    return tiling_.has_panels && scope.level == Varies::kByBoth && IsTransposed(kernel_, access);
   }
 
   void Define(int i, Scope& scope) {
@@ -186,7 +180,8 @@ class Lowering {
     const Varies level = home.scope->level;
     if (VariesByColumn(level) && !tiling_.is_narrow && !std::exchange(home.is_kept, true)) {
       const int64_t rows = level == Varies::kByBoth ? tiling_.block_rows : 1;
-      home.value = Spread(home.scope->builder.Movable(home.value), rows);
+      StageBuilder& builder = home.scope->builder;
+      home.value = builder.Spread(builder.Movable(home.value), rows);
     }
     Pin(home.value);
     const bool is_row_value = level == Varies::kByRow && !program_.registers[home.value].is_splat;
@@ -210,7 +205,10 @@ class Lowering {
       case Instruction::Kind::kPosition:
         return builder.Position(instruction.access);
       case Instruction::Kind::kLoad:
-        return builder.Load(instruction.access, instruction.dtype, {});
+        return NeedsPanel(instruction.access, scope)
+                   ? builder.LoadPanel(instruction.access, instruction.dtype,
+                                       program_.per_row.front())
+                   : builder.Load(instruction.access, instruction.dtype, {});
       case Instruction::Kind::kGather:
         return builder.Load(instruction.access, instruction.dtype,
                             UseIndex(instruction.operands[0], instruction.index_stride, scope));
@@ -266,7 +264,9 @@ class Lowering {
     StageBuilder& builder = scope.builder;
     const int value = Use(sink.value, scope);
     const DType dtype = At(sink.value).dtype;
-    if (sink.kind == Sink::Kind::kStore) {
+    if (sink.kind == Sink::Kind::kStore && NeedsPanel(sink.access, scope)) {
+      builder.StorePanel(value, sink.access, dtype, program_.block_end);
+    } else if (sink.kind == Sink::Kind::kStore) {
       builder.Store(value, sink.access, dtype);
     } else if (sink.kind == Sink::Kind::kAccumulate && dtype != LaneType(dtype)) {
       const int old = builder.Load(sink.access, dtype, {});
@@ -290,8 +290,8 @@ class Lowering {
                         .copies = tiling_.parts(),
                         .partials_offset_bytes = program_.partials_bytes};
     if (sink.kind == Sink::Kind::kColumnReduce) {
-      reduction.total = Spread(builder.NewRegister(WideType(dtype)), 1);
-      reduction.subtotal = Spread(builder.NewRegister(LaneType(dtype)), 1);
+      reduction.total = builder.Spread(builder.NewRegister(WideType(dtype)), 1);
+      reduction.subtotal = builder.Spread(builder.NewRegister(LaneType(dtype)), 1);
       reduction.copies = tiling_.row_parts;
       reduction.width = tiling_.columns;
       builder.Reduce(Operation::Kind::kCombine, sink.combiner, value, reduction.subtotal);
@@ -307,7 +307,7 @@ class Lowering {
 
   const Kernel& kernel_;
   const Tiling tiling_;
-  Program program_;
+  TileProgram program_;
   int sweeps_ = 1;
   std::vector<Varies> levels_;  // Of each instruction: which stage computes it.
   std::vector<Home> homes_;     // Of each instruction: where it was last computed.
@@ -316,6 +316,8 @@ class Lowering {
 
 }  // namespace
 
-Program Lower(const Kernel& kernel, const Tiling& tiling) { return Lowering(kernel, tiling).Run(); }
+TileProgram Lower(const Kernel& kernel, const Tiling& tiling) {
+  return Lowering(kernel, tiling).Run();
+}
 
 }  // namespace gradwire::cpu

@@ -8,6 +8,6 @@ namespace gradwire::cpu {
 
 // Puts each instruction in the stage that runs least often and still gives its value. The result
 // has no strands yet, and its registers no offsets.
-Program Lower(const Kernel& kernel, const Tiling& tiling);
+TileProgram Lower(const Kernel& kernel, const Tiling& tiling);
 
 }  // namespace gradwire::cpu

@@ -5,6 +5,7 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "core/base/math.h"
@@ -45,7 +46,26 @@ Factor<T> FactorOf(const Matrix& matrix, int64_t columns, std::byte* const* buff
           static_cast<int>(is_transposed ? matrix.column_stride : matrix.row_stride)};
 }
 
+// Measured: oneDNN's AVX-512 code and its products with a vector are the faster ones. With only
+// AVX2 it halves its speed on some common strides, and OpenBLAS doesn't, if it knows the processor.
+bool PrefersOpenBlas(const Product<float>& p) {
+  static const bool kHasAvx2Kernels = [] {
+    const absl::string_view core = openblas_get_corename();
+    return core == "Haswell" || core == "Zen";
+  }();
+  return kHasAvx2Kernels && p.m > 1 && p.n > 1;
+}
+
+template <typename T, typename Gemm>
+absl::Status MultiplyWithOpenBlas(const Product<T>& p, Gemm gemm) {
+  gemm(CblasRowMajor, p.a.is_transposed ? CblasTrans : CblasNoTrans,
+       p.b.is_transposed ? CblasTrans : CblasNoTrans, p.m, p.n, p.k, 1, p.a.data,
+       p.a.leading_dimension, p.b.data, p.b.leading_dimension, 0, p.result, p.result_stride);
+  return absl::OkStatus();
+}
+
 absl::Status Multiply(const Product<float>& p) {
+  if (PrefersOpenBlas(p)) return MultiplyWithOpenBlas(p, cblas_sgemm);
   const dnnl_status_t status = dnnl_sgemm(
       p.a.is_transposed ? 'T' : 'N', p.b.is_transposed ? 'T' : 'N', p.m, p.n, p.k, 1, p.a.data,
       p.a.leading_dimension, p.b.data, p.b.leading_dimension, 0, p.result, p.result_stride);
@@ -56,12 +76,7 @@ absl::Status Multiply(const Product<float>& p) {
   return absl::InternalError("oneDNN refused a matrix product");
 }
 
-absl::Status Multiply(const Product<double>& p) {
-  cblas_dgemm(CblasRowMajor, p.a.is_transposed ? CblasTrans : CblasNoTrans,
-              p.b.is_transposed ? CblasTrans : CblasNoTrans, p.m, p.n, p.k, 1, p.a.data,
-              p.a.leading_dimension, p.b.data, p.b.leading_dimension, 0, p.result, p.result_stride);
-  return absl::OkStatus();
-}
+absl::Status Multiply(const Product<double>& p) { return MultiplyWithOpenBlas(p, cblas_dgemm); }
 
 template <typename T>
 absl::Status MultiplyBlock(const MatmulCall& call, Range batches, Range rows, Range columns,
@@ -84,6 +99,16 @@ absl::Status MultiplyBlock(const MatmulCall& call, Range batches, Range rows, Ra
 
 }  // namespace
 
+void WarmUpMatmul() {
+  std::array<float, 4> factor{};
+  std::array<float, 4> result{};
+  const std::array buffers = {reinterpret_cast<std::byte*>(factor.data()),
+                              reinterpret_cast<std::byte*>(result.data())};
+  const Matrix square{.buffer = 0, .row_stride = 2, .column_stride = 1};
+  const Matmul matmul({.m = 2, .n = 2, .k = 2, .a = square, .b = square, .result = 1}, 1);
+  matmul.RunPart(0, buffers.data()).IgnoreError();  // A real product will report it.
+}
+
 Matmul::Matmul(const MatmulCall& call, int threads) : call_(call) {
   int parts = CountParts(work(), threads);
   batch_parts_ =
@@ -98,7 +123,7 @@ Matmul::Matmul(const MatmulCall& call, int threads) : call_(call) {
     const auto down = static_cast<int>(std::min<int64_t>(parts / across, most_row_parts));
     const int64_t edge = CeilDiv(call.m, down) + CeilDiv(call.n, across);
     const int gain = down * across - row_parts_ * column_parts_;
-    if (gain < 0 || (gain == 0 && edge >= least_edge)) continue;
+    if (gain < 0 || (gain == 0 && edge > least_edge)) continue;
     row_parts_ = down;
     column_parts_ = across;
     least_edge = edge;

@@ -7,6 +7,9 @@
 
 namespace gradwire::cpu {
 
+// oneDNN generates its code on first use, which takes far longer than most calls do.
+void WarmUpMatmul();
+
 // A matrix product cut into parts, each of which a library computes on one thread.
 class Matmul {
  public:

@@ -1,5 +1,6 @@
 #include "core/cpu/prefetching.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/algorithm/container.h"
@@ -12,12 +13,20 @@ using Kind = Operation::Kind;
 
 // Smaller tensors are likely to be in a core's own cache already.
 constexpr int64_t kMinPoints = 1 << 17;
-// In points. A kernel that sweeps a block several times looks a whole block ahead.
 constexpr int64_t kUsualDistance = 2048;
 constexpr int64_t kMostDistance = 1 << 15;
 
+// How many points on a tile lies that will be reached soon, and for the first time.
+int64_t DistanceOf(const TileProgram& program) {
+  const Tiling& tiling = program.tiling;
+  const int64_t block_points = tiling.block_rows * tiling.columns;
+  if (program.per_tile.size() > 1 && block_points <= kMostDistance) return block_points;
+  const bool has_short_spans = tiling.span_columns < std::min(tiling.columns, 2 * kUsualDistance);
+  return has_short_spans ? tiling.columns : kUsualDistance;
+}
+
 // The distinct views that tiles go through in order, at a strand's pace.
-std::vector<int> FindStreams(const Program& program) {
+std::vector<int> FindStreams(const TileProgram& program) {
   std::vector<int> streams;
   for (const Stage& stage : program.per_tile) {
     for (const Operation& operation : stage) {
@@ -36,11 +45,9 @@ std::vector<int> FindStreams(const Program& program) {
 
 }  // namespace
 
-void AddPrefetching(Program& program) {
+void AddPrefetching(TileProgram& program) {
   const Tiling& tiling = program.tiling;
-  const int64_t distance =
-      program.per_tile.size() > 1 ? tiling.block_rows * tiling.columns : kUsualDistance;
-  if (tiling.rows * tiling.columns < kMinPoints || distance > kMostDistance) return;
+  if (tiling.rows * tiling.columns < kMinPoints) return;
 
   Stage* stage = nullptr;
   Operation* strand = nullptr;
@@ -61,8 +68,10 @@ void AddPrefetching(Program& program) {
   for (int i = Count(streams) - 1; i >= 0; --i) {
     const int address = Count(program.registers);
     program.registers.push_back({.is_pinned = true});
-    look_aheads.push_back(
-        {.kind = Kind::kLookAhead, .result = address, .view = streams[i], .immediate = distance});
+    look_aheads.push_back({.kind = Kind::kLookAhead,
+                           .result = address,
+                           .view = streams[i],
+                           .immediate = DistanceOf(program)});
     strand->links.insert(strand->links.begin() + 1 + gaps * i / Count(streams),
                          {FindLink(Link::Kind::kPrefetch), address});
   }

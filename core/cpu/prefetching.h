@@ -6,6 +6,6 @@ namespace gradwire::cpu {
 
 // Makes a large kernel's costliest strand fetch what later tiles will read and write, so that the
 // memory works while the core computes.
-void AddPrefetching(Program& program);
+void AddPrefetching(TileProgram& program);
 
 }  // namespace gradwire::cpu

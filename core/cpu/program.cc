@@ -79,13 +79,13 @@ int64_t BitsOf(Scalar value, DType lane_type) {
   return value.integer();
 }
 
-Program BuildProgram(const Kernel& kernel, int threads) {
-  Program program = Lower(kernel, ChooseTiling(kernel, threads));
+TileProgram BuildProgram(const Kernel& kernel, int threads) {
+  TileProgram program = Lower(kernel, ChooseTiling(kernel, threads));
   FormStrands(program);
   AddPrefetching(program);
 
   ScratchLayout layout(program.registers);
-  Program::ForEachStage(program, [&](const Stage& stage) { layout.Add(stage); });
+  TileProgram::ForEachStage(program, [&](const Stage& stage) { layout.Add(stage); });
   program.scratch_bytes = layout.size_bytes();
   for (int id = 0; id < Count(program.registers); ++id) {
     if (program.registers[id].moves()) program.moving_registers.push_back(id);
@@ -93,10 +93,10 @@ Program BuildProgram(const Kernel& kernel, int threads) {
   return program;
 }
 
-int64_t FootprintBytes(const Program& program) {
+int64_t FootprintBytes(const TileProgram& program) {
   int64_t bytes = CapacityBytes(program.registers) + CapacityBytes(program.views) +
                   CapacityBytes(program.reductions);
-  Program::ForEachStage(program, [&](const Stage& stage) {
+  TileProgram::ForEachStage(program, [&](const Stage& stage) {
     bytes += int64_t{sizeof(Stage)} + CapacityBytes(stage);
     for (const Operation& operation : stage) bytes += CapacityBytes(operation.links);
   });

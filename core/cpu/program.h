@@ -46,12 +46,14 @@ struct Operation {
     // Points the result at `view` where it can, so that a later operation computes straight into
     // the buffer, and kStore has nothing left to do.
     kAim,
-    kLookAhead,  // Points the result at `view`, `immediate` points on, for prefetching.
-    kStore,      // Writes operands[0] to `view`.
-    kScatter,    // Combines operands[0] into `view`. Any other operand is an index, as in kLoad.
-    kCombine,    // Combines operands[0] into the register operands[1], element by element.
-    kFold,       // Combines all of operands[0] into the one wide element of operands[1].
-    kFoldRows,   // Reduces each row of a narrow tile.
+    kLookAhead,   // Points the result at `view`, `immediate` points on, for prefetching.
+    kStore,       // Writes operands[0] to `view`.
+    kLoadPanel,   // Copies the current block of `view` into the result.
+    kStorePanel,  // Copies operands[0] to the current block of `view`.
+    kScatter,     // Combines operands[0] into `view`. Any other operand is an index, as in kLoad.
+    kCombine,     // Combines operands[0] into the register operands[1], element by element.
+    kFold,        // Combines all of operands[0] into the one wide element of operands[1].
+    kFoldRows,    // Reduces each row of a narrow tile.
   };
 
   Kind kind = Kind::kMap;
@@ -87,7 +89,7 @@ struct Reduction {
   bool is_by_column() const { return subtotal != kNone; }
 };
 
-struct Program {
+struct TileProgram {
   Tiling tiling;
   std::vector<Register> registers;
   std::vector<int> moving_registers;
@@ -99,6 +101,7 @@ struct Program {
   // For each block: per_row[0], then per_tile[0] on all its tiles, then per_row[1], and so on.
   std::vector<Stage> per_row;
   std::vector<Stage> per_tile;
+  Stage block_end;
   Stage first_span;  // Like per_row, for the row sinks of a kernel with several spans.
 
   int64_t scratch_bytes = 0;   // For each thread. It starts with an Operand for each register.
@@ -106,7 +109,9 @@ struct Program {
 
   template <typename Self, typename Visitor>
   static void ForEachStage(Self& program, const Visitor& visit) {
-    for (auto* stage : {&program.once, &program.per_column, &program.first_span}) visit(*stage);
+    for (auto* stage :
+         {&program.once, &program.per_column, &program.block_end, &program.first_span})
+      visit(*stage);
     for (auto& stage : program.per_row) visit(stage);
     for (auto& stage : program.per_tile) visit(stage);
   }
@@ -116,8 +121,8 @@ struct Program {
 int64_t BitsOf(Scalar value, DType lane_type);
 
 // Lowers the kernel, forms strands and lays out the registers.
-Program BuildProgram(const Kernel& kernel, int threads);
+TileProgram BuildProgram(const Kernel& kernel, int threads);
 
-int64_t FootprintBytes(const Program& program);
+int64_t FootprintBytes(const TileProgram& program);
 
 }  // namespace gradwire::cpu

@@ -96,6 +96,30 @@ int StageBuilder::Movable(int value) {
   return IsMovable(value) ? value : Map(Elementwise::kCopy, {value}, TypeOf(value));
 }
 
+int StageBuilder::Spread(int value, int64_t rows) {
+  Register& reg = program_.registers[value];
+  reg.is_pinned = true;
+  if (program_.tiling.is_narrow) return value;
+  // The extra granule keeps the rows of a column out of each other's cache sets.
+  const int64_t row_bytes =
+      RoundUp(program_.tiling.span_columns + kGranule, kGranule) * SizeBytes(reg.dtype);
+  reg.column_step_bytes = SizeBytes(reg.dtype);
+  reg.row_step_bytes = rows > 1 ? row_bytes : 0;
+  reg.size_bytes = rows * row_bytes;
+  return value;
+}
+
+int StageBuilder::LoadPanel(const Access& access, DType dtype, Stage& before) {
+  const int panel = Spread(NewRegister(dtype), program_.tiling.block_rows);
+  before.push_back({.kind = kLoadPanel, .result = panel, .view = AddView(access, dtype)});
+  return Convert(panel, LaneType(dtype));
+}
+
+void StageBuilder::StorePanel(int value, const Access& access, DType dtype, Stage& after) {
+  const int panel = Spread(Movable(Convert(value, dtype)), program_.tiling.block_rows);
+  after.push_back({.kind = kStorePanel, .operands = {panel}, .view = AddView(access, dtype)});
+}
+
 int StageBuilder::AddView(const Access& access, DType dtype, bool keeps_rows_apart) {
   program_.views.emplace_back(access, SizeBytes(dtype), kernel_.dims, axes_.begin, axes_.end,
                               keeps_rows_apart ? kernel_.row_rank : kNone);

@@ -12,7 +12,8 @@ namespace gradwire::cpu {
 class StageBuilder {
  public:
   // The stage runs on at most `capacity` points at a time, of the kernel's dims in `axes`.
-  StageBuilder(const Kernel& kernel, Program& program, Stage& stage, int64_t capacity, Range axes)
+  StageBuilder(const Kernel& kernel, TileProgram& program, Stage& stage, int64_t capacity,
+               Range axes)
       : kernel_(kernel), program_(program), stage_(stage), capacity_(capacity), axes_(axes) {}
 
   int NewRegister(DType dtype) { return NewRegister(dtype, capacity_); }
@@ -35,6 +36,13 @@ class StageBuilder {
   // A register with the value, which this stage computes and whose place is still open.
   int Movable(int value);
 
+  // Makes a register outlive its tile: it holds `rows` rows of a span, or a whole narrow tile.
+  int Spread(int value, int64_t rows);
+
+  // Like Load and Store, but all of a block's tiles are copied at once, by the row stage given.
+  int LoadPanel(const Access& access, DType dtype, Stage& before);
+  void StorePanel(int value, const Access& access, DType dtype, Stage& after);
+
   struct Index {
     int value = kNone;
     int64_t stride = 0;
@@ -55,7 +63,7 @@ class StageBuilder {
   bool IsMovable(int value) const;
 
   const Kernel& kernel_;
-  Program& program_;
+  TileProgram& program_;
   Stage& stage_;
   int64_t capacity_;
   Range axes_;

@@ -28,13 +28,14 @@ class StrandFormer {
       if (operation.result != kNone) states_[operation.result] = {.is_pending = true};
     }
     while (!pending.empty()) {
-      for (Operation& operation : TakeReady(pending, false)) {
-        if (operation.kind == Kind::kAim) states_[operation.result].is_aimed = true;
-        for (const int operand : operation.operands) --states_[operand].uses_left;
-        stage.push_back(std::move(operation));
-      }
+      for (Operation& operation : TakeReady(pending, false)) Keep(std::move(operation), stage);
       Stage members = TakeReady(pending, true);
-      if (!members.empty()) stage.push_back(Join(std::move(members)));
+      // A reduction on its own is quicker over a whole tile than a few vectors at a time.
+      if (members.size() == 1 && members.front().kind != Kind::kMap) {
+        Keep(std::move(members.front()), stage);
+      } else if (!members.empty()) {
+        stage.push_back(Join(std::move(members)));
+      }
     }
   }
 
@@ -45,6 +46,12 @@ class StrandFormer {
     bool is_unlinked = false;  // Its operation is in the current strand, but has no link yet.
     bool is_aimed = false;
   };
+
+  void Keep(Operation operation, Stage& stage) {
+    if (operation.kind == Kind::kAim) states_[operation.result].is_aimed = true;
+    for (const int operand : operation.operands) --states_[operand].uses_left;
+    stage.push_back(std::move(operation));
+  }
 
   bool IsFloat32(int id) const { return registers_[id].dtype == DType::kFloat32; }
 
@@ -193,7 +200,7 @@ class StrandFormer {
 
 }  // namespace
 
-void FormStrands(Program& program) {
+void FormStrands(TileProgram& program) {
   if (program.tiling.tile_elements < kMinStrandElements) return;
   StrandFormer former(program.registers);
   for (Stage& stage : program.per_tile) former.Rewrite(stage);

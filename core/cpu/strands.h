@@ -6,6 +6,6 @@ namespace gradwire::cpu {
 
 // Replaces the float32 operations of each stage with as few strands as their order allows. A
 // strand's `operands` are all the registers that it touches.
-void FormStrands(Program& program);
+void FormStrands(TileProgram& program);
 
 }  // namespace gradwire::cpu

@@ -1,8 +1,10 @@
 #include "core/cpu/tiling.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
+#include "absl/algorithm/container.h"
 #include "core/base/math.h"
 #include "core/cpu/simd/routines.h"
 
@@ -18,6 +20,7 @@ constexpr int kMemoryAccessWork = 4;
 constexpr int64_t kTileElements = 1024;
 constexpr int64_t kMinWideColumns = 256;
 constexpr int64_t kSpanColumns = 4 * kTileElements;
+constexpr int64_t kPanelColumns = kTileElements;
 constexpr int64_t kMinPartColumns = 256;
 constexpr int64_t kWideBlockRows = 64;
 // A block that is swept more than once has to stay in the cache meanwhile.
@@ -41,8 +44,13 @@ double WorkOf(const Kernel& kernel) {
 }
 
 bool HasSink(const Kernel& kernel, Sink::Kind kind) {
-  return std::any_of(kernel.sinks.begin(), kernel.sinks.end(),
-                     [kind](const Sink& sink) { return sink.kind == kind; });
+  return absl::c_any_of(kernel.sinks, [kind](const Sink& sink) { return sink.kind == kind; });
+}
+
+bool HasTransposedAccess(const Kernel& kernel) {
+  const auto is_transposed = [&](const auto& user) { return IsTransposed(kernel, user.access); };
+  return absl::c_any_of(kernel.instructions, is_transposed) ||
+         absl::c_any_of(kernel.sinks, is_transposed);
 }
 
 void ChooseTiles(const Kernel& kernel, Tiling& tiling) {
@@ -58,10 +66,13 @@ void ChooseTiles(const Kernel& kernel, Tiling& tiling) {
     return;
   }
   const bool is_swept = kernel.has_row_reduction();
-  const int64_t most_rows = is_swept ? kSweptBlockElements / tiling.columns : kWideBlockRows;
+  tiling.has_panels = HasTransposedAccess(kernel) && (!is_swept || tiling.columns <= kSpanColumns);
+  int64_t most_rows = is_swept ? kSweptBlockElements / tiling.columns : kWideBlockRows;
+  if (tiling.has_panels) most_rows = Panel::kMostRows;
+  const int64_t most_columns = tiling.has_panels ? kPanelColumns : kSpanColumns;
   tiling.block_rows = std::clamp<int64_t>(most_rows, 1, tiling.rows);
-  tiling.span_columns = is_swept ? tiling.columns : std::min(tiling.columns, kSpanColumns);
-  tiling.tile_elements = std::min(tiling.columns, kTileElements);
+  tiling.span_columns = is_swept ? tiling.columns : std::min(tiling.columns, most_columns);
+  tiling.tile_elements = std::min(tiling.span_columns, kTileElements);
 }
 
 void ChooseParts(const Kernel& kernel, int threads, Tiling& tiling) {
@@ -106,6 +117,14 @@ Range Tiling::RowsOf(int part) const {
 
 Range Tiling::ColumnsOf(int part) const {
   return ShareOf(columns, column_parts, part % column_parts, kMinPartColumns / 2);
+}
+
+bool IsTransposed(const Kernel& kernel, const Access& access) {
+  const int rank = Count(kernel.dims);
+  if (access.buffer < 0 || Count(access.strides) != rank) return false;
+  return kernel.row_rank > 0 && kernel.row_rank < rank &&
+         std::abs(access.strides[kernel.row_rank - 1]) == 1 &&
+         std::abs(access.strides.back()) >= kGranule;
 }
 
 Tiling ChooseTiling(const Kernel& kernel, int threads) {

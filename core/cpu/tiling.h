@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/compiler/plan.h"
+#include "core/cpu/view.h"
 
 namespace gradwire::cpu {
 
@@ -12,13 +13,6 @@ inline constexpr double kWorkPerMicrosecond = 40'000;
 // How many parts to cut work into: enough for all the threads, unless they would be too small to
 // be worth handing out.
 int CountParts(double work, int most_parts);
-
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - begin; }
-};
 
 // Share number `part` of `total` things. Shares begin at multiples of `alignment`, and are empty
 // only if there are more parts than such multiples.
@@ -39,11 +33,16 @@ struct Tiling {
   // Narrow rows lie end to end, and a whole block is one tile. Else a tile is a piece of one row.
   bool is_narrow = false;
   int64_t tile_elements = 1;
+  // Whether blocks are shaped so that transposed accesses can be copied a whole block at a time.
+  bool has_panels = false;
 
   int parts() const { return row_parts * column_parts; }
   Range RowsOf(int part) const;
   Range ColumnsOf(int part) const;
 };
+
+// Whether the access is far apart along a row, and close together down a column.
+bool IsTransposed(const Kernel& kernel, const Access& access);
 
 // Depends on nothing else, so the order of every sum, and with it each result's bits, is fixed.
 Tiling ChooseTiling(const Kernel& kernel, int threads);

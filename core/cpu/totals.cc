@@ -49,7 +49,7 @@ std::byte* CopyOf(const Reduction& reduction, int copy, const RunMemory& memory)
 
 }  // namespace
 
-Totals::Totals(const Program& program, const Reduction& reduction, std::byte* scratch,
+Totals::Totals(const TileProgram& program, const Reduction& reduction, std::byte* scratch,
                Range columns)
     : tiling_(program.tiling),
       reduction_(reduction),
@@ -96,7 +96,7 @@ void Totals::Deliver(int part, const RunMemory& memory) const {
               width * kWideBytes);
 }
 
-void FinishReductions(const Program& program, const RunMemory& memory) {
+void FinishReductions(const TileProgram& program, const RunMemory& memory) {
   for (const Reduction& reduction : program.reductions) {
     if (reduction.copies == 1) continue;
     std::byte* totals = CopyOf(reduction, 0, memory);

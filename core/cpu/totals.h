@@ -19,7 +19,7 @@ struct RunMemory {
 class Totals {
  public:
   // Of `columns`, for a column reduction.
-  Totals(const Program& program, const Reduction& reduction, std::byte* scratch, Range columns);
+  Totals(const TileProgram& program, const Reduction& reduction, std::byte* scratch, Range columns);
 
   void Reset() const;
   // Moves a column reduction's subtotals into its totals.
@@ -37,6 +37,6 @@ class Totals {
 };
 
 // Combines the parts' copies in their order, once all have been delivered.
-void FinishReductions(const Program& program, const RunMemory& memory);
+void FinishReductions(const TileProgram& program, const RunMemory& memory);
 
 }  // namespace gradwire::cpu

@@ -1,6 +1,7 @@
 #include "core/cpu/view.h"
 
 #include <cstring>
+#include <type_traits>
 
 namespace gradwire::cpu {
 namespace {
@@ -86,6 +87,44 @@ void View::Write(std::byte* base, int64_t start, int64_t count, const std::byte*
     ForEachRun(start, count, [=, step = stride()](int64_t offset, int64_t done, int64_t length) {
       CopyRun(from + done, 1, to + offset, step, length);
     });
+  });
+}
+
+template <typename T, typename Visitor>
+void View::ForEachPair(T* base, const Panel& panel, const Visitor& visit) const {
+  constexpr int kColumnsAhead = 8;
+  const int64_t first = panel.rows.begin * panel.kernel_columns + panel.columns.begin;
+  const int64_t rows = panel.rows.size();
+  std::array<int64_t, Panel::kMostRows> row_offsets;
+  for (int64_t row = 0; row < rows; ++row) {
+    row_offsets[row] = OffsetOf(first + row * panel.kernel_columns) - OffsetOf(first);
+  }
+  auto* values = reinterpret_cast<std::remove_const_t<T>*>(panel.values);
+  const int64_t row_step = panel.row_step_bytes / int64_t{sizeof(T)};
+  const int64_t step = stride();
+  ForEachRun(first, panel.columns.size(), [&](int64_t offset, int64_t done, int64_t length) {
+    for (int64_t i = 0; i < length; ++i) {
+      T* column = base + offset + i * step;
+      const T* ahead = column + std::min<int64_t>(kColumnsAhead, length - 1 - i) * step;
+      __builtin_prefetch(ahead);
+      __builtin_prefetch(ahead + row_offsets[rows - 1]);
+#pragma GCC unroll 4
+      for (int64_t row = 0; row < rows; ++row) {
+        visit(column[row_offsets[row]], values[row * row_step + done + i]);
+      }
+    }
+  });
+}
+
+void View::Read(const std::byte* base, const Panel& panel) const {
+  VisitSize(element_bytes_, [&]<typename T>(T /*zero*/) {
+    ForEachPair(reinterpret_cast<const T*>(base), panel, [](T stored, T& held) { held = stored; });
+  });
+}
+
+void View::Write(std::byte* base, const Panel& panel) const {
+  VisitSize(element_bytes_, [&]<typename T>(T /*zero*/) {
+    ForEachPair(reinterpret_cast<T*>(base), panel, [](T& stored, T held) { stored = held; });
   });
 }
 
