@@ -69,13 +69,15 @@ std::string QuoteSome(absl::Span<const absl::string_view> names) {
 std::string Suggestion(absl::string_view name, absl::Span<const absl::string_view> candidates) {
   if (name.size() > kMaxComparedBytes) return "";
   const size_t allowed = name.size() == 1 ? 0 : name.size() <= 4 ? 1 : 2;
-  size_t least = allowed + 1;
+  size_t least = 2 * (allowed + 1);
   absl::string_view nearest;
   for (const absl::string_view candidate : candidates) {
     const auto [shorter, longer] = std::minmax({name.size(), candidate.size()});
     if (longer > kMaxComparedBytes || longer - shorter > allowed || candidate == name) continue;
-    if (const size_t distance = EditDistance(name, candidate); distance < least) {
-      least = distance;
+    // Of two that are equally near, one of the same length is the likelier.
+    const size_t score = 2 * EditDistance(name, candidate) + (longer == shorter ? 0 : 1);
+    if (score < least) {
+      least = score;
       nearest = candidate;
     }
   }

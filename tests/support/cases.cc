@@ -26,23 +26,29 @@ constexpr auto kOutOfReach = std::to_array<absl::string_view>({
     "unet",
 });
 
-HostTensor ToTensor(const Json& json) {
+HostTensor ToTensor(const Json& json, DType dtype) {
   std::vector<double> values;
   for (const Json& value : json.at("data")) {
     values.push_back(value.is_string() ? std::stod(value.get<std::string>()) : value.get<double>());
   }
   const auto sizes = json.at("shape").get<std::vector<int64_t>>();
-  return MakeTensor(DTypeFromName(json.at("dtype").get<std::string>()).value(),
-                    Shape(sizes.begin(), sizes.end()), values);
+  return MakeTensor(dtype, Shape(sizes.begin(), sizes.end()), values);
+}
+
+HostTensor ToTensor(const Json& json) {
+  return ToTensor(json, DTypeFromName(json.at("dtype").get<std::string>()).value());
 }
 
 absl::StatusOr<Outcome> ToExpectation(const Json& json, const Call& call) {
   if (json == "INVALID_ARGUMENT") return absl::InvalidArgumentError("");
+  // Answers are written in float64, and results have the parameters' dtype.
+  const DType dtype = call.tensors.at(call.by[0]).type.dtype;
   Outcome outcome;
-  outcome.outputs[call.outputs[0]] = ToTensor(json.at(call.outputs[0]));
+  outcome.outputs[call.outputs[0]] = ToTensor(json.at(call.outputs[0]), dtype);
   for (const std::string& name : call.by) {
     const Json& gradient = json.at(name);
-    outcome.gradients[name] = gradient.is_null() ? std::nullopt : std::optional(ToTensor(gradient));
+    outcome.gradients[name] =
+        gradient.is_null() ? std::nullopt : std::optional(ToTensor(gradient, dtype));
   }
   return outcome;
 }

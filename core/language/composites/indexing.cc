@@ -75,10 +75,6 @@ Tensor WriteWhere(Value chosen, const Tensor& base, Write write, Value values) {
 }
 
 Tensor WriteBox(const Tensor& base, const Selection& selection, Write write, Value values) {
-  if (write == Write::kSet && selection.box == base.shape() &&
-      selection.window == WholeWindow(base.rank())) {
-    return base.With(values);
-  }
   // Whole rows, columns and the like reach their place by broadcasting, with no copy.
   bool broadcasts = true;
   for (int axis = 0; axis < base.rank(); ++axis) {
@@ -200,7 +196,8 @@ Tensor Update(const Tensor& x, absl::Span<const IndexItem> items, Write write, c
   const Tensor box = base.With(Slice(base.value, selection.window, selection.box));
   const Value written = selection.mask ? WriteMasked(box, selection, *selection.mask, write, fitted)
                                        : WriteRows(box, selection, write, fitted);
-  return WriteBox(base, selection, Write::kSet, written);
+  const bool whole = selection.box == base.shape() && selection.window == WholeWindow(base.rank());
+  return whole ? base.With(written) : WriteBox(base, selection, Write::kSet, written);
 }
 
 }  // namespace gradwire::language

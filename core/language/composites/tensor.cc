@@ -112,8 +112,11 @@ ElementType CommonType(absl::Span<const Tensor> operands) {
 }
 
 ElementType TypeAfterWriting(const Tensor& base, const Tensor& values) {
-  const bool holds_kind = IsFloat(base.dtype) || values.dtype == DType::kBool ||
-                          (IsInteger(base.dtype) && IsInteger(values.dtype));
+  const bool is_truth =
+      values.dtype == DType::kBool ||
+      (IsInteger(values.dtype) && (LiteralValue(values) == 0 || LiteralValue(values) == 1));
+  const bool holds_kind =
+      IsFloat(base.dtype) || is_truth || (IsInteger(base.dtype) && IsInteger(values.dtype));
   return holds_kind && !base.weak ? TypeOf(base) : CommonType({base, values});
 }
 

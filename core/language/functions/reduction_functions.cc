@@ -92,7 +92,8 @@ Object Spread(Args args) {
 
 template <Reducer Composite>
 Object Normalises(Args args) {
-  return Composite(args.x(), {.axes = args.optional_dims("axis").value_or(Dims{-1})});
+  const bool by_default = !args.has("axis") && !args.is_none("axis");
+  return Composite(args.x(), {.axes = by_default ? Dims{-1} : args.optional_dims("axis")});
 }
 
 Object CallNorm(Args args) {

@@ -35,7 +35,7 @@ Object Interpreter::ReadName(const Expression& name, Suffixes& suffixes) {
   // `target = r + x @ target.w` leaves `target.w` within reach.
   const bool dotted =
       NextIs(Expression::Kind::kAttribute, suffixes) &&
-      (variable == nullptr || (frame_->parent == nullptr && Is<Tensor>(*variable))) &&
+      (variable == nullptr || Is<Tensor>(*variable)) &&
       context_.bindings().Knows(absl::StrCat(*name.name, ".", *suffixes.back()->name));
   if (dotted) return ReadBound(*name.name, suffixes);
   if (variable != nullptr) return *variable;
