@@ -19,7 +19,7 @@ if(MOLD_PROGRAM)
   add_link_options(-fuse-ld=mold -Wl,--as-needed)
 endif()
 
-# Designated initialisers leave fields at their defaults on purpose, and GCC 12 reports overlaps
-# inside std::string that cannot happen (GCC bug 105329).
+# Designated initialisers leave fields at their defaults on purpose. GCC 12 reports overlaps in
+# std::string, and unset bytes in absl::InlinedVector and std::optional, that cannot matter.
 set(GRADWIRE_WARNINGS -Wall -Wextra -Wpedantic -Wshadow -Werror -Wno-missing-field-initializers
-                      $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+                      "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")

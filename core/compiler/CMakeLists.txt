@@ -1,0 +1,3 @@
+gradwire_library(gradwire_compiler
+  SOURCES plan.cc
+  DEPS gradwire_graph)

@@ -1,0 +1,132 @@
+#include "core/autodiff/elementwise_rules.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "absl/strings/str_cat.h"
+#include "core/graph/primitives.h"
+
+namespace gradwire {
+namespace {
+
+using enum Elementwise;
+
+Value Chain(Value seed, Value slope) { return Apply(kChain, seed, slope); }
+Value Sqrt(Value x) { return Apply(kSqrt, x); }
+Value ZeroWhere(Value condition, Value x) { return Select(condition, FullLike(x, 0), x); }
+
+// The slope of y = f(x). In terms of y where that is as accurate, so that x need not be kept.
+Value UnarySlope(Elementwise op, Value x, Value y) {
+  constexpr double kTwoOverSqrtPi = 2 * std::numbers::inv_sqrtpi;
+  switch (op) {
+    case kExp: return y;
+    case kExpm1: return Apply(kExp, x);
+    case kLog: return 1 / x;
+    case kLog1p: return 1 / (1 + x);
+    case kLog2: return std::numbers::log2e / x;
+    case kSqrt: return 0.5 / y;
+    case kSin: return Apply(kCos, x);
+    case kCos: return -Apply(kSin, x);
+    case kTan: return 1 + y * y;
+    case kAsin: return 1 / Sqrt((1 - x) * (1 + x));
+    case kAcos: return -1 / Sqrt((1 - x) * (1 + x));
+    case kAtan: return 1 / (1 + x * x);
+    case kSinh: return Apply(kCosh, x);
+    case kCosh: return Apply(kSinh, x);
+    case kTanh: return 1 - y * y;
+    case kAsinh: {
+      const Value size = Apply(kAbs, x);  // Beyond 1e9 the 1 is lost, and x * x may overflow.
+      return 1 / Select(Apply(kLess, 1e9, size), size, Sqrt(1 + x * x));
+    }
+    case kAcosh: return 1 / (Sqrt(x - 1) * Sqrt(x + 1));
+    case kAtanh: return 1 / ((1 - x) * (1 + x));
+    case kErf: return kTwoOverSqrtPi * Apply(kExp, -(x * x));
+    case kErfc: return -kTwoOverSqrtPi * Apply(kExp, -(x * x));
+    case kLgamma: return Apply(kDigamma, x);
+    case kSigmoid: return y * (1 - y);
+    default:
+      throw GraphError(
+          absl::UnimplementedError(absl::StrCat(InfoOf(op).name, " has no derivative")));
+  }
+}
+
+Value PowerSlope(Value base, Value exponent, Value y, bool by_base) {
+  // Chain makes the slope of x ** 0 exactly 0, at x = 0 too.
+  if (by_base) return Chain(exponent, Apply(kPower, base, exponent - 1));
+  const Value is_flat = Apply(kAnd, Apply(kEqual, base, 0), Apply(kLessEqual, 0, exponent));
+  return ZeroWhere(is_flat, y * Apply(kLog, base));
+}
+
+// other / (own^2 + other^2), scaled so that the squares neither overflow nor vanish.
+Value AngleSlope(Value own, Value other) {
+  const Value scale = Apply(kStopGradient, Apply(kMaximum, Apply(kAbs, own), Apply(kAbs, other)));
+  const Value a = own / scale;
+  const Value b = other / scale;
+  const Value is_flat = Apply(kOr, Apply(kEqual, scale, 0), Apply(kEqual, scale, INFINITY));
+  return ZeroWhere(is_flat, b / (a * a + b * b) / scale);
+}
+
+bool IsFiniteConstant(Value x) {
+  return x.node().op == Op::kFull && std::isfinite(x.node().scalar.real());
+}
+
+Value LogAddExpSlope(Value own, Value other) {
+  const Value gap = own - other;
+  if (IsFiniteConstant(own) || IsFiniteConstant(other)) return Apply(kSigmoid, gap);
+  // Only equal infinities are patched: a test for equality alone would flatten the curve at ties.
+  const Value both_infinite = Apply(kAnd, Apply(kEqual, own, other), Apply(kNotEqual, gap, 0));
+  return Apply(kSigmoid, ZeroWhere(both_infinite, gap));
+}
+
+// The loser gets exactly 0, and each side of a tie gets half.
+Value ShareOfExtreme(Value seed, Value loses, Value ties) {
+  return ZeroWhere(loses, Select(ties, seed * 0.5, seed));
+}
+
+Value TimesBinaryPartial(Value seed, Value y, bool by_first) {
+  const Value a = y.operand(0);
+  const Value b = y.operand(1);
+  const Value own = by_first ? a : b;
+  const Value other = by_first ? b : a;
+  switch (y.node().elementwise) {
+    case kAdd: return seed;
+    case kSubtract: return by_first ? seed : -seed;
+    case kMultiply:
+    case kChain: return Chain(seed, other);
+    case kDivide: {
+      // Not -a / (b * b), whose square overflows long before the answer does.
+      const Value scaled = Chain(seed, 1 / b);
+      return by_first ? scaled : -Chain(scaled, y);
+    }
+    case kModulo: return by_first ? seed : -Chain(seed, Apply(kFloorDivide, a, b));
+    case kPower: return Chain(seed, PowerSlope(a, b, y, by_first));
+    case kAtan2: return Chain(seed, by_first ? AngleSlope(a, b) : -AngleSlope(b, a));
+    case kLogAddExp: return Chain(seed, LogAddExpSlope(own, other));
+    case kMaximum: return ShareOfExtreme(seed, Apply(kLess, own, other), Apply(kEqual, a, b));
+    case kMinimum: return ShareOfExtreme(seed, Apply(kLess, other, own), Apply(kEqual, a, b));
+    default: return FullLike(seed, 0);  // kFloorDivide is a staircase.
+  }
+}
+
+}  // namespace
+
+Value TimesPartial(Value seed, Value result, int position) {
+  const Elementwise op = result.node().elementwise;
+  if (InfoOf(op).arity == 2) return TimesBinaryPartial(seed, result, position == 0);
+  const Value x = result.operand(0);
+  switch (op) {
+    case kCopy:
+    case kCast: return seed;
+    case kNegate: return -seed;
+    case kAbs: return ZeroWhere(Apply(kEqual, x, 0), Chain(seed, Apply(kSign, x)));
+    case kRelu: return ZeroWhere(Apply(kLessEqual, result, 0), seed);
+    case kSelect: return position == 1 ? Select(x, seed, FullLike(seed, 0)) : ZeroWhere(x, seed);
+    case kSign:
+    case kFloor:
+    case kCeil:
+    case kRound: return FullLike(seed, 0);
+    default: return Chain(seed, UnarySlope(op, x, result));
+  }
+}
+
+}  // namespace gradwire

@@ -1,0 +1,98 @@
+#include "core/device/memory_pool.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/math.h"
+#include "core/base/status.h"
+#include "core/compiler/plan.h"
+
+namespace gradwire {
+namespace {
+
+// Idle blocks may always add up to this, however little is in use.
+constexpr int64_t kIdleAllowanceBytes = int64_t{256} << 20;
+
+// Eight classes for each power of two, so at most an eighth of a block is wasted.
+int64_t BlockBytes(int64_t size_bytes) {
+  const auto power = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size_bytes)));
+  return RoundUp(size_bytes, std::max(power / 8, kBufferAlignment));
+}
+
+}  // namespace
+
+Buffer::~Buffer() {
+  if (size_bytes_ > 0) pool_.Return(address_, size_bytes_);
+}
+
+MemoryPool::MemoryPool(std::unique_ptr<Allocator> allocator, int64_t limit_bytes)
+    : allocator_(std::move(allocator)), usage_{.limit_bytes = limit_bytes} {}
+
+MemoryPool::~MemoryPool() {
+  const absl::MutexLock lock(&mutex_);
+  FreeIdleBlocks();
+}
+
+absl::StatusOr<std::shared_ptr<Buffer>> MemoryPool::Allocate(int64_t size_bytes) {
+  if (size_bytes == 0) return std::make_shared<Buffer>(*this, 0, 0);
+  const int64_t block_bytes = BlockBytes(size_bytes);
+  const absl::MutexLock lock(&mutex_);
+  uintptr_t address = 0;
+  if (const auto idle = idle_.lower_bound({block_bytes, 0});
+      idle != idle_.end() && idle->first == block_bytes) {
+    address = idle->second;
+    idle_.erase(idle);
+  } else {
+    GW_ASSIGN_OR_RETURN(address, Reserve(block_bytes));
+  }
+  usage_.used_bytes += block_bytes;
+  peak_used_bytes_ = std::max(peak_used_bytes_, usage_.used_bytes);
+  return std::make_shared<Buffer>(*this, address, size_bytes);
+}
+
+MemoryUsage MemoryPool::usage() const {
+  const absl::MutexLock lock(&mutex_);
+  return usage_;
+}
+
+absl::StatusOr<uintptr_t> MemoryPool::Reserve(int64_t block_bytes) {
+  const auto out_of_memory = [&, usage = usage_] {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("out of device memory: ", block_bytes, " more bytes are needed, with ",
+                     usage.used_bytes, " in use and a limit of ", usage.limit_bytes));
+  };
+  if (block_bytes > usage_.limit_bytes - usage_.used_bytes) return out_of_memory();
+  // Blocks of sizes that nobody asks for any more must not pile up.
+  const int64_t idle_bytes = usage_.reserved_bytes - usage_.used_bytes;
+  if (block_bytes > usage_.limit_bytes - usage_.reserved_bytes ||
+      idle_bytes > peak_used_bytes_ + kIdleAllowanceBytes) {
+    FreeIdleBlocks();
+  }
+  absl::StatusOr<uintptr_t> address = allocator_->Allocate(block_bytes);
+  if (absl::IsResourceExhausted(address.status()) && !idle_.empty()) {
+    FreeIdleBlocks();
+    address = allocator_->Allocate(block_bytes);
+  }
+  if (absl::IsResourceExhausted(address.status())) return out_of_memory();
+  if (address.ok()) {
+    usage_.reserved_bytes += block_bytes;
+    ++usage_.system_allocations;
+  }
+  return address;
+}
+
+void MemoryPool::FreeIdleBlocks() {
+  for (const auto& [block_bytes, address] : idle_) allocator_->Free(address, block_bytes);
+  idle_.clear();
+  usage_.reserved_bytes = usage_.used_bytes;
+}
+
+void MemoryPool::Return(uintptr_t address, int64_t size_bytes) {
+  const int64_t block_bytes = BlockBytes(size_bytes);
+  const absl::MutexLock lock(&mutex_);
+  idle_.emplace(block_bytes, address);
+  usage_.used_bytes -= block_bytes;
+}
+
+}  // namespace gradwire
