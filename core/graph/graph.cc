@@ -50,6 +50,7 @@ size_t Graph::NodeHash::operator()(const Node* node) const {
 }
 
 Value Graph::Add(Node node) {
+  ++request_count_;
   if (const auto found = interned_.find(&node); found != interned_.end()) {
     return {this, found->second};
   }

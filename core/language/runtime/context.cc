@@ -14,7 +14,7 @@ constexpr int64_t kStepsPerNodeRequest = 5;
 
 void Context::Charge(int64_t steps) {
   steps_ += steps;
-  if (steps_ + graph_.size() * kStepsPerNodeRequest > kMaxSteps) {
+  if (steps_ + graph_.request_count() * kStepsPerNodeRequest > kMaxSteps) {
     Refuse("unrolling takes more than ", kMaxSteps, " steps");
   }
   if (graph_.size() > kMaxTraceNodes) {
