@@ -136,9 +136,9 @@ class Interpreter {
       case kStore:
         return Store(operation);
       case kLoadPanel:
-        return ViewOf(operation).Read(BaseOf(ViewOf(operation)), PanelIn(operation.result));
+        return PanelOf(operation, operation.result).Read(BaseOf(ViewOf(operation)));
       case kStorePanel:
-        return ViewOf(operation).Write(BaseOf(ViewOf(operation)), PanelIn(operation.operands[0]));
+        return PanelOf(operation, operation.operands[0]).Write(BaseOf(ViewOf(operation)));
       case kScatter:
         return Scatter(operation);
       case kCombine:
@@ -158,12 +158,15 @@ class Interpreter {
     return BaseOf(view) + view.OffsetOf(position) * view.element_bytes();
   }
 
-  Panel PanelIn(int id) const {
-    return {{start_, start_ + count_},
-            span_,
-            tiling_.columns,
-            StorageOf(id),
-            program_.registers[id].row_step_bytes};
+  Panel PanelOf(const Operation& operation, int id) const {
+    const Register& reg = program_.registers[id];
+    return {.row_view = ViewOf(operation),
+            .column_view = program_.views[operation.view + 1],
+            .rows = {start_, start_ + count_},
+            .columns = span_,
+            .values = StorageOf(id),
+            .row_step =
+                tiling_.is_narrow ? tiling_.columns : reg.row_step_bytes / SizeBytes(reg.dtype)};
   }
 
   std::array<Operand, 3> OperandsOf(const Operation& operation) const {

@@ -48,8 +48,8 @@ struct Operation {
     kAim,
     kLookAhead,   // Points the result at `view`, `immediate` points on, for prefetching.
     kStore,       // Writes operands[0] to `view`.
-    kLoadPanel,   // Copies the current block of `view` into the result.
-    kStorePanel,  // Copies operands[0] to the current block of `view`.
+    kLoadPanel,   // Copies the current block into the result. `view` has rows, the next columns.
+    kStorePanel,  // Copies operands[0] to the current block, likewise.
     kScatter,     // Combines operands[0] into `view`. Any other operand is an index, as in kLoad.
     kCombine,     // Combines operands[0] into the register operands[1], element by element.
     kFold,        // Combines all of operands[0] into the one wide element of operands[1].

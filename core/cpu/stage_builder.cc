@@ -89,7 +89,7 @@ bool StageBuilder::IsMovable(int value) const {
       return operation.kind == kind && operation.result == value;
     });
   };
-  return !program_.registers[value].moves() && has(kMap) && !has(kAim);
+  return !program_.registers[value].is_pinned && has(kMap) && !has(kAim);
 }
 
 int StageBuilder::Movable(int value) {
@@ -111,19 +111,27 @@ int StageBuilder::Spread(int value, int64_t rows) {
 
 int StageBuilder::LoadPanel(const Access& access, DType dtype, Stage& before) {
   const int panel = Spread(NewRegister(dtype), program_.tiling.block_rows);
-  before.push_back({.kind = kLoadPanel, .result = panel, .view = AddView(access, dtype)});
+  before.push_back({.kind = kLoadPanel, .result = panel, .view = AddPanelViews(access, dtype)});
   return Convert(panel, LaneType(dtype));
 }
 
 void StageBuilder::StorePanel(int value, const Access& access, DType dtype, Stage& after) {
   const int panel = Spread(Movable(Convert(value, dtype)), program_.tiling.block_rows);
-  after.push_back({.kind = kStorePanel, .operands = {panel}, .view = AddView(access, dtype)});
+  after.push_back({.kind = kStorePanel, .operands = {panel}, .view = AddPanelViews(access, dtype)});
 }
 
 int StageBuilder::AddView(const Access& access, DType dtype, bool keeps_rows_apart) {
   program_.views.emplace_back(access, SizeBytes(dtype), kernel_.dims, axes_.begin, axes_.end,
                               keeps_rows_apart ? kernel_.row_rank : kNone);
   return Count(program_.views) - 1;
+}
+
+int StageBuilder::AddPanelViews(const Access& access, DType dtype) {
+  const Access steps{.buffer = access.buffer, .strides = access.strides};
+  program_.views.emplace_back(access, SizeBytes(dtype), kernel_.dims, 0, kernel_.row_rank);
+  program_.views.emplace_back(steps, SizeBytes(dtype), kernel_.dims, kernel_.row_rank,
+                              Count(kernel_.dims));
+  return Count(program_.views) - 2;
 }
 
 void StageBuilder::AddIndex(Operation& operation, const Access& access, DType dtype, Index index) {

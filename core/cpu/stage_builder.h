@@ -59,6 +59,7 @@ class StageBuilder {
   DType TypeOf(int value) const { return program_.registers[value].dtype; }
   int NewSplat(DType dtype);
   int AddView(const Access& access, DType dtype, bool keeps_rows_apart = false);
+  int AddPanelViews(const Access& access, DType dtype);
   void AddIndex(Operation& operation, const Access& access, DType dtype, Index index);
   bool IsMovable(int value) const;
 

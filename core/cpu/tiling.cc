@@ -20,6 +20,7 @@ constexpr int kMemoryAccessWork = 4;
 constexpr int64_t kTileElements = 1024;
 constexpr int64_t kMinWideColumns = 256;
 constexpr int64_t kSpanColumns = 4 * kTileElements;
+constexpr int64_t kPanelRows = 32;
 constexpr int64_t kPanelColumns = kTileElements;
 constexpr int64_t kMinPartColumns = 256;
 constexpr int64_t kWideBlockRows = 64;
@@ -54,7 +55,11 @@ bool HasTransposedAccess(const Kernel& kernel) {
 }
 
 void ChooseTiles(const Kernel& kernel, Tiling& tiling) {
-  tiling.is_narrow = tiling.columns < kMinWideColumns;
+  const bool is_swept = kernel.has_row_reduction();
+  tiling.has_panels = HasTransposedAccess(kernel) && (!is_swept || tiling.columns <= kSpanColumns);
+  // A narrow tile has to be tall enough to use whole cache lines of a transposed access.
+  tiling.is_narrow =
+      tiling.columns < (tiling.has_panels ? kTileElements / kGranule : kMinWideColumns);
   if (tiling.is_narrow) {
     // Only a tile of whole granules can be computed straight into its destination.
     const int64_t step = kGranule / std::gcd(tiling.columns, kGranule);
@@ -65,10 +70,8 @@ void ChooseTiles(const Kernel& kernel, Tiling& tiling) {
     tiling.tile_elements = tiling.block_rows * tiling.columns;
     return;
   }
-  const bool is_swept = kernel.has_row_reduction();
-  tiling.has_panels = HasTransposedAccess(kernel) && (!is_swept || tiling.columns <= kSpanColumns);
   int64_t most_rows = is_swept ? kSweptBlockElements / tiling.columns : kWideBlockRows;
-  if (tiling.has_panels) most_rows = Panel::kMostRows;
+  if (tiling.has_panels) most_rows = kPanelRows;
   const int64_t most_columns = tiling.has_panels ? kPanelColumns : kSpanColumns;
   tiling.block_rows = std::clamp<int64_t>(most_rows, 1, tiling.rows);
   tiling.span_columns = is_swept ? tiling.columns : std::min(tiling.columns, most_columns);

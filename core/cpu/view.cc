@@ -1,7 +1,6 @@
 #include "core/cpu/view.h"
 
 #include <cstring>
-#include <type_traits>
 
 namespace gradwire::cpu {
 namespace {
@@ -35,9 +34,33 @@ inline void CopyRun(const T* from, int64_t from_stride, T* to, int64_t to_stride
   } else if (is_long && from_stride == -1) {
 #pragma omp simd
     for (int64_t i = 0; i < length; ++i) to[i] = from[-i];
+  } else if (length >= kMinVectorRun) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < length; ++i) to[i * to_stride] = from[i * from_stride];
   } else {
     for (int64_t i = 0; i < length; ++i) to[i * to_stride] = from[i * from_stride];
   }
+}
+
+// Calls copy(piece of a column in the buffer, its place in the array, length) to cover the panel.
+template <typename T, typename Copy>
+void ForEachColumn(const Panel& panel, T* base, const Copy& copy) {
+  constexpr int64_t kColumnsAhead = 8;
+  const int64_t step = panel.column_view.stride();
+  const auto copy_rows = [&](int64_t row_offset, int64_t row, int64_t rows) {
+    const int64_t last_row = (rows - 1) * panel.row_view.stride();
+    const auto copy_columns = [&](int64_t column_offset, int64_t column, int64_t columns) {
+      for (int64_t i = 0; i < columns; ++i) {
+        T* piece = base + row_offset + column_offset + i * step;
+        const T* ahead = piece + std::min(kColumnsAhead, columns - 1 - i) * step;
+        __builtin_prefetch(ahead);
+        __builtin_prefetch(ahead + last_row);
+        copy(piece, row * panel.row_step + column + i, rows);
+      }
+    };
+    panel.column_view.ForEachRun(panel.columns.begin, panel.columns.size(), copy_columns);
+  };
+  panel.row_view.ForEachRun(panel.rows.begin, panel.rows.size(), copy_rows);
 }
 
 }  // namespace
@@ -90,44 +113,6 @@ void View::Write(std::byte* base, int64_t start, int64_t count, const std::byte*
   });
 }
 
-template <typename T, typename Visitor>
-void View::ForEachPair(T* base, const Panel& panel, const Visitor& visit) const {
-  constexpr int kColumnsAhead = 8;
-  const int64_t first = panel.rows.begin * panel.kernel_columns + panel.columns.begin;
-  const int64_t rows = panel.rows.size();
-  std::array<int64_t, Panel::kMostRows> row_offsets;
-  for (int64_t row = 0; row < rows; ++row) {
-    row_offsets[row] = OffsetOf(first + row * panel.kernel_columns) - OffsetOf(first);
-  }
-  auto* values = reinterpret_cast<std::remove_const_t<T>*>(panel.values);
-  const int64_t row_step = panel.row_step_bytes / int64_t{sizeof(T)};
-  const int64_t step = stride();
-  ForEachRun(first, panel.columns.size(), [&](int64_t offset, int64_t done, int64_t length) {
-    for (int64_t i = 0; i < length; ++i) {
-      T* column = base + offset + i * step;
-      const T* ahead = column + std::min<int64_t>(kColumnsAhead, length - 1 - i) * step;
-      __builtin_prefetch(ahead);
-      __builtin_prefetch(ahead + row_offsets[rows - 1]);
-#pragma GCC unroll 4
-      for (int64_t row = 0; row < rows; ++row) {
-        visit(column[row_offsets[row]], values[row * row_step + done + i]);
-      }
-    }
-  });
-}
-
-void View::Read(const std::byte* base, const Panel& panel) const {
-  VisitSize(element_bytes_, [&]<typename T>(T /*zero*/) {
-    ForEachPair(reinterpret_cast<const T*>(base), panel, [](T stored, T& held) { held = stored; });
-  });
-}
-
-void View::Write(std::byte* base, const Panel& panel) const {
-  VisitSize(element_bytes_, [&]<typename T>(T /*zero*/) {
-    ForEachPair(reinterpret_cast<T*>(base), panel, [](T& stored, T held) { stored = held; });
-  });
-}
-
 void View::Gather(const std::byte* base, int64_t start, int64_t count, const int64_t* indices,
                   int64_t index_stride, std::byte* values) const {
   VisitSize(element_bytes_, [&]<typename T>(T /*zero*/) {
@@ -137,6 +122,25 @@ void View::Gather(const std::byte* base, int64_t start, int64_t count, const int
       for (int64_t i = 0; i < length; ++i) {
         to[done + i] = from[offset + i * step + indices[done + i] * index_stride];
       }
+    });
+  });
+}
+
+void Panel::Read(const std::byte* base) const {
+  VisitSize(row_view.element_bytes(), [&]<typename T>(T /*zero*/) {
+    ForEachColumn(*this, reinterpret_cast<const T*>(base),
+                  [&](const T* piece, int64_t place, int64_t length) {
+                    CopyRun(piece, row_view.stride(), reinterpret_cast<T*>(values) + place,
+                            row_step, length);
+                  });
+  });
+}
+
+void Panel::Write(std::byte* base) const {
+  VisitSize(row_view.element_bytes(), [&]<typename T>(T /*zero*/) {
+    ForEachColumn(*this, reinterpret_cast<T*>(base), [&](T* piece, int64_t place, int64_t length) {
+      CopyRun(reinterpret_cast<const T*>(values) + place, row_step, piece, row_view.stride(),
+              length);
     });
   });
 }

@@ -17,17 +17,6 @@ struct Range {
   int64_t size() const { return end - begin; }
 };
 
-// Some rows and columns of a kernel, held row by row in scratch memory.
-struct Panel {
-  static constexpr int64_t kMostRows = 32;
-
-  Range rows;
-  Range columns;
-  int64_t kernel_columns = 0;
-  std::byte* values = nullptr;
-  int64_t row_step_bytes = 0;
-};
-
 // An access seen as one sequence of elements, in the row-major order of some of a kernel's dims.
 // Neighbouring dims are merged where they can be, so that runs of equal steps are long.
 class View {
@@ -63,15 +52,7 @@ class View {
   void Gather(const std::byte* base, int64_t start, int64_t count, const int64_t* indices,
               int64_t index_stride, std::byte* values) const;
 
-  // Copy a column at a time, which is the order that a transposed access has in memory.
-  void Read(const std::byte* base, const Panel& panel) const;
-  void Write(std::byte* base, const Panel& panel) const;
-
  private:
-  // Calls visit(element in the buffer, element in the panel) for all of them.
-  template <typename T, typename Visitor>
-  void ForEachPair(T* base, const Panel& panel, const Visitor& visit) const;
-
   // Every dim but a lone one has at least two elements, and their product fits in an int64.
   static constexpr int kMostDims = 64;
 
@@ -80,6 +61,20 @@ class View {
   int64_t offset_;
   Dims dims_;  // Never empty.
   Dims strides_;
+};
+
+// Some rows and columns of an access, which is the sum of a view of each, and a row-major array for
+// them. Copying goes a column at a time, which is the order that a transposed access has in memory.
+struct Panel {
+  const View& row_view;
+  const View& column_view;
+  Range rows;
+  Range columns;
+  std::byte* values;
+  int64_t row_step;  // In the array, in elements.
+
+  void Read(const std::byte* base) const;
+  void Write(std::byte* base) const;
 };
 
 template <typename Visitor>
