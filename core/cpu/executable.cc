@@ -148,8 +148,7 @@ class CpuExecutable final : public Executable {
                        absl::Span<const Result> results, std::byte* arena, std::byte*& transit) {
     const BufferRef* on_device = nullptr;
     switch (buffer.kind) {
-      case PlanBuffer::Kind::kTemporary:
-        return arena + buffer.arena_offset;
+      case PlanBuffer::Kind::kTemporary: return arena + buffer.arena_offset;
       case PlanBuffer::Kind::kLiteral:
         return reinterpret_cast<std::byte*>(plan_.literals[buffer.index].bytes.data());
       case PlanBuffer::Kind::kOutput:

@@ -113,38 +113,25 @@ class Interpreter {
     const auto operand = [&](int position) { return table_[operation.operands[position]].data; };
     const auto result = [&] { return table_[operation.result].data; };
     switch (operation.kind) {
-      case kMap:
-        return operation.map(OperandsOf(operation).data(), result(), count_);
-      case kStrand:
-        return run_strand_(operation.links.data(), table_, count_);
-      case kCheckIndex:
-        return CheckIndex(operation);
+      case kMap: return operation.map(OperandsOf(operation).data(), result(), count_);
+      case kStrand: return run_strand_(operation.links.data(), table_, count_);
+      case kCheckIndex: return CheckIndex(operation);
       case kConstant:
         return Splat(operation, reinterpret_cast<const std::byte*>(&operation.immediate), 0);
-      case kSplat:
-        return Splat(operation, operand(0), row_in_block_);
+      case kSplat: return Splat(operation, operand(0), row_in_block_);
       case kRepeat:
         return operation.repeat(operand(0), result(), count_ / tiling_.columns, tiling_.columns);
-      case kPosition:
-        return Position(operation);
-      case kLoad:
-        return Load(operation);
-      case kAim:
-        return Aim(operation);
-      case kLookAhead:
-        return LookAhead(operation);
-      case kStore:
-        return Store(operation);
-      case kLoadPanel:
-        return PanelOf(operation, operation.result).Read(BaseOf(ViewOf(operation)));
+      case kPosition: return Position(operation);
+      case kLoad: return Load(operation);
+      case kAim: return Aim(operation);
+      case kLookAhead: return LookAhead(operation);
+      case kStore: return Store(operation);
+      case kLoadPanel: return PanelOf(operation, operation.result).Read(BaseOf(ViewOf(operation)));
       case kStorePanel:
         return PanelOf(operation, operation.operands[0]).Write(BaseOf(ViewOf(operation)));
-      case kScatter:
-        return Scatter(operation);
-      case kCombine:
-        return operation.reducer->combine(operand(0), count_, operand(1), 1);
-      case kFold:
-        return operation.reducer->fold(operand(0), count_, operand(1));
+      case kScatter: return Scatter(operation);
+      case kCombine: return operation.reducer->combine(operand(0), count_, operand(1), 1);
+      case kFold: return operation.reducer->fold(operand(0), count_, operand(1));
       case kFoldRows:
         return operation.reducer->fold_rows(operand(0), count_ / tiling_.columns, tiling_.columns,
                                             result());

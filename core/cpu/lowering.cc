@@ -202,8 +202,7 @@ class Lowering {
     switch (instruction.kind) {
       case Instruction::Kind::kConstant:
         return builder.Constant(instruction.dtype, instruction.scalar);
-      case Instruction::Kind::kPosition:
-        return builder.Position(instruction.access);
+      case Instruction::Kind::kPosition: return builder.Position(instruction.access);
       case Instruction::Kind::kLoad:
         return NeedsPanel(instruction.access, scope)
                    ? builder.LoadPanel(instruction.access, instruction.dtype,
@@ -215,8 +214,7 @@ class Lowering {
       case Instruction::Kind::kRowReduce:
         if (tiling_.is_narrow) return homes_[i].value;
         return builder.Movable(builder.Convert(homes_[i].value, LaneType(instruction.dtype)));
-      case Instruction::Kind::kElementwise:
-        break;
+      case Instruction::Kind::kElementwise: break;
     }
     return ComputeElementwise(instruction, scope);
   }

@@ -2,7 +2,6 @@
 
 #include <cblas.h>
 #include <dnnl.h>
-#include <omp.h>
 
 #include <algorithm>
 #include <array>
@@ -11,6 +10,9 @@
 #include "core/base/math.h"
 #include "core/base/status.h"
 #include "core/cpu/tiling.h"
+
+// Declared here because Clang's tools can't read GCC's omp.h.
+extern "C" void omp_set_num_threads(int threads);  // NOLINT(readability-identifier-naming)
 
 namespace gradwire::cpu {
 namespace {

@@ -66,8 +66,7 @@ class StrandFormer {
       case Kind::kFold:
         return IsFloat32(operation.operands[0]) &&
                (operation.combiner == Combiner::kSum || operation.combiner == Combiner::kMax);
-      default:
-        return false;
+      default: return false;
     }
   }
 

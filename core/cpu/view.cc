@@ -11,14 +11,10 @@ constexpr int64_t kMinVectorRun = 12;
 template <typename Visitor>
 void VisitSize(int element_bytes, const Visitor& visit) {
   switch (element_bytes) {
-    case 1:
-      return visit(uint8_t{});
-    case 2:
-      return visit(uint16_t{});
-    case 4:
-      return visit(uint32_t{});
-    default:
-      return visit(uint64_t{});
+    case 1: return visit(uint8_t{});
+    case 2: return visit(uint16_t{});
+    case 4: return visit(uint32_t{});
+    default: return visit(uint64_t{});
   }
 }
 

@@ -14,48 +14,50 @@
 #include "core/cpu/simd/vector-inl.h"
 
 // sleef.h declares a vector width only when the whole file is compiled for it.
-#undef GW_SLEEF_Floats
-#undef GW_SLEEF_Doubles
+#undef GW_SLEEF_FLOAT
+#undef GW_SLEEF_DOUBLE
 #undef GW_UNARY
 #undef GW_BINARY
 #if HWY_TARGET == HWY_AVX3
-#define GW_SLEEF_Floats(name, accuracy) Sleef_##name##f16_##accuracy##avx512f
-#define GW_SLEEF_Doubles(name, accuracy) Sleef_##name##d8_##accuracy##avx512f
+#define GW_SLEEF_FLOAT(name, accuracy) Sleef_##name##f16_##accuracy##avx512f
+#define GW_SLEEF_DOUBLE(name, accuracy) Sleef_##name##d8_##accuracy##avx512f
 #else
-#define GW_SLEEF_Floats(name, accuracy) Sleef_##name##f8_##accuracy##avx2
-#define GW_SLEEF_Doubles(name, accuracy) Sleef_##name##d4_##accuracy##avx2
+#define GW_SLEEF_FLOAT(name, accuracy) Sleef_##name##f8_##accuracy##avx2
+#define GW_SLEEF_DOUBLE(name, accuracy) Sleef_##name##d4_##accuracy##avx2
 #endif
 
 #if GW_HAS_AVX
-#define GW_UNARY(V, Name, name, accuracy)                                     \
-  extern "C" decltype(V::raw) GW_SLEEF_##V(name, accuracy)(decltype(V::raw)); \
-  HWY_INLINE V Name(V x) { return V{GW_SLEEF_##V(name, accuracy)(x.raw)}; }
-#define GW_BINARY(V, Name, name, accuracy)                                                      \
-  extern "C" decltype(V::raw) GW_SLEEF_##V(name, accuracy)(decltype(V::raw), decltype(V::raw)); \
-  HWY_INLINE V Name(V a, V b) { return V{GW_SLEEF_##V(name, accuracy)(a.raw, b.raw)}; }
+#define GW_UNARY(V, symbol, Name, name, accuracy)                       \
+  extern "C" decltype(V::raw) symbol(name, accuracy)(decltype(V::raw)); \
+  HWY_INLINE V Name(V x) { return V{symbol(name, accuracy)(x.raw)}; }
+#define GW_BINARY(V, symbol, Name, name, accuracy)                                        \
+  extern "C" decltype(V::raw) symbol(name, accuracy)(decltype(V::raw), decltype(V::raw)); \
+  HWY_INLINE V Name(V a, V b) { return V{symbol(name, accuracy)(a.raw, b.raw)}; }
 #else
-#define GW_UNARY(V, Name, name, accuracy)                          \
+#define GW_UNARY(V, symbol, Name, name, accuracy)                  \
   HWY_INLINE V Name(V x) {                                         \
     return EachLane([](auto lane) { return std::name(lane); }, x); \
   }
-#define GW_BINARY(V, Name, name, accuracy)                                 \
+#define GW_BINARY(V, symbol, Name, name, accuracy)                         \
   HWY_INLINE V Name(V a, V b) {                                            \
     return EachLane([](auto x, auto y) { return std::name(x, y); }, a, b); \
   }
 #endif
-#define GW_BOTH_TYPES(define, ...) define(Floats, __VA_ARGS__) define(Doubles, __VA_ARGS__)
+#define GW_FLOAT64(define, ...) define(Doubles, GW_SLEEF_DOUBLE, __VA_ARGS__)
+#define GW_BOTH_TYPES(define, ...) \
+  define(Floats, GW_SLEEF_FLOAT, __VA_ARGS__) GW_FLOAT64(define, __VA_ARGS__)
 
 HWY_BEFORE_NAMESPACE();
 namespace gradwire::cpu::HWY_NAMESPACE {
 
 // clang-format off
-GW_UNARY(Doubles, ModerateExp, exp, u10)
-GW_UNARY(Doubles, ModerateExpm1, expm1, u10)
-GW_UNARY(Doubles, Log, log, u10)
-GW_UNARY(Doubles, ModerateLog1p, log1p, u10)
-GW_UNARY(Doubles, Tanh, tanh, u10)
-GW_UNARY(Doubles, Erf, erf, u10)
-GW_UNARY(Doubles, Erfc, erfc, u15)
+GW_FLOAT64(GW_UNARY, ModerateExp, exp, u10)
+GW_FLOAT64(GW_UNARY, ModerateExpm1, expm1, u10)
+GW_FLOAT64(GW_UNARY, Log, log, u10)
+GW_FLOAT64(GW_UNARY, ModerateLog1p, log1p, u10)
+GW_FLOAT64(GW_UNARY, Tanh, tanh, u10)
+GW_FLOAT64(GW_UNARY, Erf, erf, u10)
+GW_FLOAT64(GW_UNARY, Erfc, erfc, u15)
 GW_BOTH_TYPES(GW_UNARY, Log2, log2, u10)
 GW_BOTH_TYPES(GW_UNARY, Sin, sin, u35)
 GW_BOTH_TYPES(GW_UNARY, Cos, cos, u35)
