@@ -1,0 +1,209 @@
+#include "core/engine/compute.h"
+
+#include <cstring>
+#include <map>
+#include <utility>
+
+#include "absl/random/random.h"
+#include "core/base/status.h"
+#include "core/engine/bound_call.h"
+#include "core/engine/call_plan.h"
+#include "core/engine/errors.h"
+
+namespace gradwire {
+namespace {
+
+int64_t DrawSeed() {
+  // Below 2^53, so that a client whose numbers are all doubles can send it back.
+  thread_local absl::BitGen generator;
+  return absl::Uniform<int64_t>(generator, 0, int64_t{1} << 53);
+}
+
+// One run of a plan for one call.
+class CallRun {
+ public:
+  CallRun(const BoundCall& bound, const CallPlan& plan, Transaction& transaction)
+      : bound_(bound),
+        call_(bound.call),
+        plan_(plan),
+        transaction_(transaction),
+        budget_(call_.budget),
+        residences_(plan.slot_types.size(), Residence::kDevice) {}
+
+  absl::StatusOr<CallResult> Run() {
+    GW_RETURN_IF_ERROR(ChooseResidences());
+    CallResult result;
+    if (plan_.draws_random_numbers) result.seed = seed_ = call_.seed ? *call_.seed : DrawSeed();
+    GW_RETURN_IF_ERROR(Execute());
+
+    result.outputs = Deliver(call_.outputs, plan_.outputs);
+    result.input_gradients = Deliver(bound_.requested_input_gradients(), plan_.input_gradients);
+    for (int i = 0; i < Count(bound_.targets); ++i) {
+      GW_ASSIGN_OR_RETURN(result.targets.emplace_back(), DeliverTarget(i));
+    }
+    StageUpdates();
+    result.versions.reserve(bound_.sets.size());
+    for (const BoundCall::Set& set : bound_.sets) result.versions.push_back(set.state->version);
+    return result;
+  }
+
+ private:
+  void PlanToFetch(absl::string_view name, Slot slot) {
+    if (slot == kAbsent) return budget_.Spend(name);
+    budget_.Spend(name, plan_.slot_types[slot]);
+    residences_[slot] = Residence::kHost;
+  }
+
+  void PlanToFetch(absl::Span<const OutputRequest> requests, absl::Span<const Slot> slots) {
+    for (int i = 0; i < Count(requests); ++i) {
+      if (requests[i].destination == Destination::kFetch) PlanToFetch(requests[i].name, slots[i]);
+    }
+  }
+
+  absl::Status ChooseResidences() {
+    PlanToFetch(call_.outputs, plan_.outputs);
+    PlanToFetch(bound_.requested_input_gradients(), plan_.input_gradients);
+    for (int i = 0; i < Count(bound_.targets); ++i) {
+      const GradientTarget& request = bound_.requested_targets()[i];
+      const CallPlan::Target& slots = plan_.targets[i];
+      budget_.Spend("");
+      if (slots.weight != kAbsent) residences_[slots.weight] = Residence::kHost;
+      if (request.destination != Destination::kFetch) continue;
+      const Schema& schema = *request.parameters->schema();
+      for (int position = 0; position < schema.size(); ++position) {
+        PlanToFetch(schema[position].name, slots.entries[position]);
+      }
+    }
+    return budget_.Check();
+  }
+
+  Argument ArgumentAt(const Source& source) const {
+    switch (source.kind) {
+      case Source::Kind::kParameter:
+        return bound_.sets[source.index].state->buffers[source.position];
+      case Source::Kind::kAccumulator:
+        return bound_.targets[source.index].accumulator->entries[source.position];
+      case Source::Kind::kInput:
+        return call_.inputs[source.index].tensor.bytes;
+      case Source::Kind::kSeed:
+        return absl::string_view(reinterpret_cast<const char*>(&seed_), sizeof seed_);
+      case Source::Kind::kCotangent:
+        return call_.backward->cotangent->bytes;
+      case Source::Kind::kDoubleWeights:
+        return bound_.weights.doubles();
+      case Source::Kind::kFloatWeights:
+        break;
+    }
+    return bound_.weights.floats();
+  }
+
+  absl::Status Execute() {
+    absl::InlinedVector<Argument, 16> arguments;
+    arguments.reserve(plan_.sources.size());
+    for (const Source& source : plan_.sources) arguments.push_back(ArgumentAt(source));
+    auto results = plan_.executable->Run(arguments, residences_, transaction_.stats());
+    if (!results.ok()) return DeviceFailure(results.status());
+    results_ = *std::move(results);
+    return absl::OkStatus();
+  }
+
+  BufferRef TakeBuffer(Slot slot) { return std::get<BufferRef>(std::move(results_[slot])); }
+
+  FetchedTensor TakeFetched(absl::string_view name, Slot slot) {
+    if (slot == kAbsent) return {.name = std::string(name)};
+    return {std::string(name),
+            HostTensor{plan_.slot_types[slot], std::get<std::string>(std::move(results_[slot]))}};
+  }
+
+  Delivered Deliver(absl::Span<const OutputRequest> requests, absl::Span<const Slot> slots) {
+    Delivered delivered;
+    for (int i = 0; i < Count(requests); ++i) {
+      const auto& [name, destination] = requests[i];
+      if (destination == Destination::kFetch) {
+        delivered.fetched.push_back(TakeFetched(name, slots[i]));
+      } else if (destination == Destination::kKeep && slots[i] != kAbsent) {
+        delivered.kept.push_back(
+            {std::string(name), plan_.slot_types[slots[i]], TakeBuffer(slots[i])});
+      }
+    }
+    return delivered;
+  }
+
+  absl::StatusOr<double> WeightOf(const Weight& weight, Slot slot) const {
+    if (const double* number = std::get_if<double>(&weight)) return *number;
+    if (slot == kAbsent) return 1.0;
+    double value = 0;
+    std::memcpy(&value, std::get<std::string>(results_[slot]).data(), sizeof value);
+    GW_RETURN_IF_ERROR(CheckFiniteAndNotNegative("the weight that the graph computed", value));
+    return value;
+  }
+
+  absl::StatusOr<TargetResult> DeliverTarget(int index) {
+    const GradientTarget& request = bound_.requested_targets()[index];
+    const BoundCall::Target& target = bound_.targets[index];
+    const Schema& schema = *request.parameters->schema();
+    GW_ASSIGN_OR_RETURN(const double weight, WeightOf(request.weight, plan_.targets[index].weight));
+    // A weight of zero discards what the plan computed, so a NaN in it goes nowhere.
+    const auto slot_at = [&](int position) {
+      return weight > 0 ? plan_.targets[index].entries[position] : kAbsent;
+    };
+
+    GradientState state = target.accumulator ? *target.accumulator : GradientState::Empty(schema);
+    if (weight > 0) {
+      state.contributions +=
+          Contributions::OfOneGradient(weight, bound_.sets[target.binding].state->version);
+    }
+    TargetResult result = {.gradients = request.into, .contributions = state.contributions};
+    for (int position = 0; position < schema.size(); ++position) {
+      const Slot slot = slot_at(position);
+      if (request.destination == Destination::kFetch) {
+        result.fetched.push_back(TakeFetched(schema[position].name, slot));
+      } else if (slot != kAbsent) {
+        state.entries[position] = TakeBuffer(slot);
+      }
+    }
+
+    if (request.into != nullptr) {
+      transaction_.Stage(*request.into, std::move(state));
+    } else if (request.destination == Destination::kKeep) {
+      result.gradients =
+          std::make_shared<GradientSet>(request.parameters->schema(), std::move(state));
+    }
+    return result;
+  }
+
+  void StageUpdates() {
+    std::map<int, ParameterState> states;  // By binding.
+    for (int i = 0; i < Count(plan_.updates); ++i) {
+      const int binding = bound_.update_bindings[i];
+      ParameterState& state =
+          states.try_emplace(binding, *bound_.sets[binding].state).first->second;
+      state.buffers[plan_.updates[i].position] = TakeBuffer(plan_.updates[i].slot);
+    }
+    for (auto& [binding, state] : states) {
+      transaction_.Stage(*call_.bindings[binding].parameters, std::move(state));
+    }
+  }
+
+  const BoundCall& bound_;
+  const Call& call_;
+  const CallPlan& plan_;
+  Transaction& transaction_;
+  ReplyBudget budget_;
+  absl::InlinedVector<Residence, 32> residences_;
+  int64_t seed_ = 0;
+  std::vector<Result> results_;
+};
+
+}  // namespace
+
+absl::StatusOr<CallResult> Compute(Engine& engine, const Call& call, Transaction& transaction) {
+  CallStats& stats = transaction.stats();
+  GW_ASSIGN_OR_RETURN(const BoundCall bound, BoundCall::Create(call, transaction));
+  GW_ASSIGN_OR_RETURN(const std::shared_ptr<const CallPlan> plan,
+                      engine.call_plans().Get(bound.Key().bytes(), stats,
+                                              [&] { return PlanCall(engine, bound, stats); }));
+  return CallRun(bound, *plan, transaction).Run();
+}
+
+}  // namespace gradwire

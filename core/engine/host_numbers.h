@@ -1,0 +1,56 @@
+// Numbers that change from call to call, such as weights and rates. They reach a plan as two host
+// vectors, one of each float compute type, so they are no part of its key and travel together.
+#pragma once
+
+#include <cstddef>
+
+#include "absl/container/inlined_vector.h"
+#include "core/device/device.h"
+#include "core/graph/graph.h"
+#include "core/graph/primitives.h"
+
+namespace gradwire {
+
+// The values, for one run.
+class HostNumbers {
+ public:
+  void Add(double number) {
+    doubles_.push_back(number);
+    floats_.push_back(static_cast<float>(number));
+  }
+
+  int size() const { return static_cast<int>(doubles_.size()); }
+
+  // Views, valid until the next Add.
+  Argument doubles() const { return BytesOf(doubles_); }
+  Argument floats() const { return BytesOf(floats_); }
+
+ private:
+  template <typename Vector>
+  static absl::string_view BytesOf(const Vector& numbers) {
+    return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof numbers[0]};
+  }
+
+  absl::InlinedVector<double, 4> doubles_;
+  absl::InlinedVector<float, 4> floats_;
+};
+
+// The same numbers in a graph. Adds two inputs to it: for doubles(), then for floats().
+class NumberInputs {
+ public:
+  NumberInputs(Graph& graph, int count)
+      : doubles_(graph.AddInput({DType::kFloat64, {count}})),
+        floats_(graph.AddInput({DType::kFloat32, {count}})) {}
+
+  // A scalar of float32 or float64.
+  Value Get(int index, DType dtype) const {
+    const Value numbers = dtype == DType::kFloat64 ? doubles_ : floats_;
+    return Reshape(Slice(numbers, {.starts = {index}, .steps = {1}}, {1}), {});
+  }
+
+ private:
+  Value doubles_;
+  Value floats_;
+};
+
+}  // namespace gradwire
