@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "core/engine/transaction.h"
+#include "server/backend.h"
+#include "server/tensor_codec.h"
+
+namespace gradwire::server {
+
+// One call's view of the server. What a handler writes, creates and releases through it happens
+// only at Commit, so a call that fails at any point before that leaves no trace. The views that it
+// is given must outlive it.
+class CallContext {
+ public:
+  explicit CallContext(Backend& backend) : backend_(backend) {}
+
+  Backend& backend() const { return backend_; }
+  Engine& engine() const { return *backend_.engine; }
+  Transaction& transaction() { return transaction_; }
+  CallStats& stats() { return transaction_.stats(); }
+  TensorDecoder& decoder() { return decoder_; }
+
+  template <typename Kind>
+  absl::StatusOr<Kind> Find(absl::string_view handle) const {
+    return backend_.handles.Find<Kind>(handle);
+  }
+
+  // Makes `lease` the owner of what the call keeps.
+  absl::Status UseLease(absl::string_view lease);
+  // Returns the handle that the object will have.
+  absl::StatusOr<std::string> Keep(Object object);
+  void Release(absl::string_view handle) { released_.push_back(handle); }
+
+  void Commit();
+
+ private:
+  Backend& backend_;
+  Transaction transaction_;
+  TensorDecoder decoder_;
+  absl::string_view lease_;
+  absl::InlinedVector<std::pair<std::string, Object>, 2> kept_;
+  absl::InlinedVector<absl::string_view, 4> released_;
+};
+
+}  // namespace gradwire::server

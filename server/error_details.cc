@@ -1,0 +1,67 @@
+#include "server/error_details.h"
+
+#include "absl/strings/strip.h"
+#include "core/engine/errors.h"
+#include "gradwire/v1/errors.pb.h"
+
+namespace gradwire::server {
+namespace {
+
+// Clients refuse more than 8 KiB of trailers. The message is in them twice, and escaping can triple
+// one of the copies.
+constexpr size_t kMaxMessageBytes = 1600;
+
+v1::ErrorReason Encode(Reason reason) {
+  switch (reason) {
+    case Reason::kInvalidRequest:
+      return v1::ERROR_REASON_INVALID_REQUEST;
+    case Reason::kInvalidTensor:
+      return v1::ERROR_REASON_INVALID_TENSOR;
+    case Reason::kInvalidGraph:
+      return v1::ERROR_REASON_INVALID_GRAPH;
+    case Reason::kIndexOutOfRange:
+      return v1::ERROR_REASON_INDEX_OUT_OF_RANGE;
+    case Reason::kHandleNotFound:
+      return v1::ERROR_REASON_HANDLE_NOT_FOUND;
+    case Reason::kLeaseNotFound:
+      return v1::ERROR_REASON_LEASE_NOT_FOUND;
+    case Reason::kWrongHandleKind:
+      return v1::ERROR_REASON_WRONG_HANDLE_KIND;
+    case Reason::kParametersMismatch:
+      return v1::ERROR_REASON_PARAMETERS_MISMATCH;
+    case Reason::kEmptyGradients:
+      return v1::ERROR_REASON_EMPTY_GRADIENTS;
+    case Reason::kNoWeight:
+      return v1::ERROR_REASON_NO_WEIGHT;
+    case Reason::kReplyTooLarge:
+      return v1::ERROR_REASON_REPLY_TOO_LARGE;
+    case Reason::kOutOfMemory:
+      return v1::ERROR_REASON_OUT_OF_MEMORY;
+    case Reason::kLimitExceeded:
+      return v1::ERROR_REASON_LIMIT_EXCEEDED;
+    case Reason::kServerStopping:
+      return v1::ERROR_REASON_SERVER_STOPPING;
+    case Reason::kServerFault:
+      break;
+  }
+  return v1::ERROR_REASON_SERVER_FAULT;
+}
+
+}  // namespace
+
+ErrorDetails DetailsOf(const absl::Status& error) {
+  const std::string& reason = v1::ErrorReason_Name(Encode(ReasonOf(error)));
+  v1::ErrorInfo info;
+  info.set_reason(std::string(absl::StripPrefix(reason, "ERROR_REASON_")));
+  info.set_domain("gradwire");
+
+  v1::RpcStatus status;
+  status.set_code(error.raw_code());
+  status.set_message(Shorten(error.message(), kMaxMessageBytes));
+  google::protobuf::Any& detail = *status.add_details();
+  detail.set_type_url("type.googleapis.com/google.rpc.ErrorInfo");
+  detail.set_value(info.SerializeAsString());
+  return {.message = status.message(), .trailer = status.SerializeAsString()};
+}
+
+}  // namespace gradwire::server

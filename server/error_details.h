@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "absl/status/status.h"
+
+namespace gradwire::server {
+
+// An error as it goes on the wire.
+struct ErrorDetails {
+  std::string message;  // Short enough that clients accept the trailers.
+  std::string trailer;  // A google.rpc.Status with an ErrorInfo, for grpc-status-details-bin.
+};
+
+ErrorDetails DetailsOf(const absl::Status& error);
+
+}  // namespace gradwire::server

@@ -1,0 +1,128 @@
+#include "server/frontend.h"
+
+#include <atomic>
+#include <exception>
+#include <new>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "core/base/status.h"
+#include "core/base/stopwatch.h"
+#include "core/engine/errors.h"
+#include "gradwire/v1/service.grpc.pb.h"
+#include "server/call_context.h"
+#include "server/error_details.h"
+#include "server/handlers.h"
+#include "server/log.h"
+#include "server/messages.h"
+
+namespace gradwire::server {
+namespace {
+
+// Runs a handler, and acts on the fields that have one meaning in every call.
+template <typename Request, typename Reply>
+absl::Status Dispatch(const Request& request, Reply& reply, CallContext& context) {
+  if constexpr (requires { request.lifetime(); }) {
+    if (request.lifetime().has_lease()) {
+      GW_RETURN_IF_ERROR(context.UseLease(request.lifetime().lease()));
+    }
+  }
+  if constexpr (requires { request.release(); }) {
+    GW_RETURN_IF_ERROR(ReleaseObjects(request.release(), context));
+  }
+  GW_RETURN_IF_ERROR(Handle(request, reply, context));
+  if constexpr (requires { reply.stats(); }) {
+    Encode(context.stats(), context.backend().device_name, *reply.mutable_stats());
+  }
+  return absl::OkStatus();
+}
+
+class GrpcService final : public Frontend, public v1::GradwireService::Service {
+ public:
+  GrpcService(Backend& backend, Metrics& metrics) : backend_(backend) {
+    const google::protobuf::ServiceDescriptor& descriptor =
+        *google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(
+            v1::GradwireService::service_full_name());
+    for (int i = 0; i < descriptor.method_count(); ++i) {
+      const google::protobuf::MethodDescriptor& method = *descriptor.method(i);
+      recorders_[method.input_type()] = metrics.AddMethod(std::string(method.name()));
+    }
+  }
+
+  grpc::Service& grpc_service() override { return *this; }
+  void RefuseNewCalls() override { stopping_ = true; }
+  bool idle() const override { return running_calls_ == 0; }
+
+#define GW_SERVE(Method)                                                                     \
+  grpc::Status Method(grpc::ServerContext*, const v1::Method##Request* request,              \
+                      v1::Method##Response* reply) override {                                \
+    return Serve(v1::Method##Request::descriptor(),                                          \
+                 [&](CallContext& context) { return Dispatch(*request, *reply, context); }); \
+  }
+  GW_SERVE(GetServerInfo)
+  GW_SERVE(Describe)
+  GW_SERVE(GrantLease)
+  GW_SERVE(KeepLeaseAlive)
+  GW_SERVE(RevokeLease)
+  GW_SERVE(Release)
+  GW_SERVE(CreateParameters)
+  GW_SERVE(ReadParameters)
+  GW_SERVE(SetTrainable)
+  GW_SERVE(CreateGraph)
+  GW_SERVE(Evaluate)
+  GW_SERVE(ComputeGradient)
+  GW_SERVE(CreateAccumulator)
+  GW_SERVE(ReadGradients)
+  GW_SERVE(CombineGradients)
+  GW_SERVE(ClearGradients)
+  GW_SERVE(CreateOptimizer)
+  GW_SERVE(StepOptimizer)
+#undef GW_SERVE
+
+ private:
+  using Handler = absl::FunctionRef<absl::Status(CallContext&)>;
+
+  grpc::Status Serve(const google::protobuf::Descriptor* request_type, Handler handler) {
+    Stopwatch stopwatch;
+    ++running_calls_;
+    const absl::Status status = RunAndCommit(handler);
+    --running_calls_;
+    recorders_.at(request_type)->Record(status.code(), stopwatch.Lap());
+    if (status.ok()) return grpc::Status::OK;
+
+    const ErrorDetails details = DetailsOf(status);
+    if (ReasonOf(status) == Reason::kServerFault) {
+      LogError(absl::StrCat(std::string(request_type->name()), " failed: ", details.message));
+    }
+    return {static_cast<grpc::StatusCode>(status.code()), details.message, details.trailer};
+  }
+
+  absl::Status RunAndCommit(Handler handler) {
+    if (stopping_) return Failure(Reason::kServerStopping, "the server is stopping");
+    try {
+      CallContext context(backend_);
+      GW_RETURN_IF_ERROR(handler(context));
+      context.Commit();
+      return absl::OkStatus();
+    } catch (const std::bad_alloc&) {
+      return Failure(Reason::kOutOfMemory, "the server's host is out of memory");
+    } catch (const std::exception& error) {
+      return Failure(Reason::kServerFault, "unexpected exception: ", error.what());
+    }
+  }
+
+  Backend& backend_;
+  absl::flat_hash_map<const google::protobuf::Descriptor*, std::unique_ptr<CallRecorder>>
+      recorders_;
+  std::atomic<bool> stopping_ = false;
+  std::atomic<int> running_calls_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Frontend> Frontend::Create(Backend& backend, Metrics& metrics) {
+  return std::make_unique<GrpcService>(backend, metrics);
+}
+
+}  // namespace gradwire::server

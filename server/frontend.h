@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+
+#include "server/backend.h"
+#include "server/metrics.h"
+
+namespace grpc {
+class Service;
+}
+
+namespace gradwire::server {
+
+// The gRPC service. It runs the handlers, and does for all of them what they have in common: it
+// commits, turns statuses and exceptions into gRPC's errors, and records metrics. Thread-safe.
+class Frontend {
+ public:
+  static std::unique_ptr<Frontend> Create(Backend& backend, Metrics& metrics);
+  virtual ~Frontend() = default;
+
+  virtual grpc::Service& grpc_service() = 0;
+
+  // From now on, new calls are UNAVAILABLE.
+  virtual void RefuseNewCalls() = 0;
+  // Whether no handler is running.
+  virtual bool idle() const = 0;
+};
+
+}  // namespace gradwire::server

@@ -1,0 +1,177 @@
+#include "server/handle_table.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "core/engine/errors.h"
+
+namespace gradwire::server {
+namespace {
+
+// From the kernel's cryptographic generator, asked once for several tokens.
+absl::StatusOr<std::string> RandomToken() {
+  constexpr size_t kTokenBytes = 16;
+  thread_local std::array<char, 256> bytes;  // The most that getentropy gives.
+  thread_local size_t unused_bytes = 0;
+  if (unused_bytes == 0) {
+    if (getentropy(bytes.data(), bytes.size()) != 0) {
+      return Failure(Reason::kServerFault, "the system gave no random bytes: error ", errno);
+    }
+    unused_bytes = bytes.size();
+  }
+  unused_bytes -= kTokenBytes;
+  return absl::BytesToHexString({&bytes[unused_bytes], kTokenBytes});
+}
+
+std::optional<size_t> KindOf(absl::string_view handle) {
+  for (size_t kind = 0; kind < kKindNames.size(); ++kind) {
+    const absl::string_view name = kKindNames[kind];
+    if (absl::StartsWith(handle, name) && absl::StartsWith(handle.substr(name.size()), "-")) {
+      return kind;
+    }
+  }
+  return std::nullopt;
+}
+
+absl::Status NotFound(absl::string_view handle) {
+  if (handle.empty()) return InvalidRequest("a handle is required, but the field is empty");
+  const std::optional<size_t> kind = KindOf(handle);
+  if (!kind) {
+    return Failure(Reason::kHandleNotFound, "unknown handle ", Quote(handle),
+                   ": it is not one that a server gave out");
+  }
+  if (kind == kLeaseKind) {
+    return Failure(Reason::kLeaseNotFound, "unknown lease ", Quote(handle),
+                   ": it has expired, was revoked, or is from before the server restarted");
+  }
+  return Failure(Reason::kHandleNotFound, "unknown handle ", Quote(handle),
+                 ": it was released, its lease has ended, it expired while idle, or it is from "
+                 "before the server restarted");
+}
+
+}  // namespace
+
+absl::Status HandleTable::CheckKind(absl::string_view handle, size_t kind) {
+  if (handle.empty()) {
+    return InvalidRequest("the ", kKindNames[kind], " handle is required, but the field is empty");
+  }
+  const std::optional<size_t> found = KindOf(handle);
+  if (!found || found == kind) return absl::OkStatus();
+  return Failure(Reason::kWrongHandleKind, Quote(handle), " is a handle of the kind ",
+                 kKindNames[*found], ", where the kind ", kKindNames[kind], " is needed");
+}
+
+absl::Status HandleTable::CheckIsLease(absl::string_view handle) {
+  return CheckKind(handle, kLeaseKind);
+}
+
+absl::Status HandleTable::CheckIsNotLease(absl::string_view handle) {
+  if (KindOf(handle) != kLeaseKind) return absl::OkStatus();
+  return Failure(Reason::kWrongHandleKind, Quote(handle),
+                 " is a lease, where an object's handle is needed");
+}
+
+absl::StatusOr<std::string> HandleTable::NewHandle(const Object& object) {
+  GW_ASSIGN_OR_RETURN(const std::string token, RandomToken());
+  const absl::MutexLock lock(&mutex_);
+  if (std::cmp_greater_equal(entries_.size(), options_.max_handles)) {
+    return Failure(Reason::kLimitExceeded, "the server holds its limit of ", options_.max_handles,
+                   " handles: release some");
+  }
+  return absl::StrCat(kKindNames[object.index()], "-", token);
+}
+
+void HandleTable::Add(const std::string& handle, Object object, absl::string_view lease) {
+  const absl::MutexLock lock(&mutex_);
+  Term* term = nullptr;
+  if (const Lease* granted = std::get_if<Lease>(&object)) {
+    term = StartTerm(granted->ttl);
+  } else if (lease.empty()) {
+    term = StartTerm(options_.idle_timeout);
+  } else if (const Entry* owner = FindLive(lease)) {
+    term = owner->term;
+  } else {
+    return;
+  }
+  const size_t kind = object.index();
+  entries_.emplace(handle, Entry{std::move(object), term});
+  term->handles.insert(handle);
+  ++counts_[kind];
+}
+
+absl::StatusOr<Object> HandleTable::FindAny(absl::string_view handle) {
+  const absl::MutexLock lock(&mutex_);
+  const Entry* entry = FindLive(handle);
+  if (entry == nullptr) return NotFound(handle);
+  return entry->object;
+}
+
+void HandleTable::Release(absl::string_view handle) {
+  std::vector<Object> removed;
+  const absl::MutexLock lock(&mutex_);
+  const auto found = entries_.find(handle);
+  if (found == entries_.end()) return;
+  Term& term = *found->second.term;
+  if (found->second.object.index() == kLeaseKind || term.handles.size() == 1) {
+    EndTerm(term, removed);
+  } else {
+    removed.push_back(Remove(handle));
+    term.handles.erase(handle);
+  }
+}
+
+void HandleTable::Sweep() {
+  std::vector<Object> removed;
+  const absl::MutexLock lock(&mutex_);
+  const Clock::time_point now = options_.now();
+  while (!terms_.empty() && terms_.begin()->first <= now) {
+    Term& term = *terms_.begin()->second;
+    if (term.deadline <= now) {
+      EndTerm(term, removed);
+      continue;
+    }
+    auto node = terms_.extract(term.place);
+    node.key() = term.deadline;
+    term.place = terms_.insert(std::move(node));
+  }
+}
+
+HandleCounts HandleTable::counts() const {
+  const absl::MutexLock lock(&mutex_);
+  return counts_;
+}
+
+HandleTable::Entry* HandleTable::FindLive(absl::string_view handle) {
+  const auto found = entries_.find(handle);
+  if (found == entries_.end()) return nullptr;
+  Term& term = *found->second.term;
+  const Clock::time_point now = options_.now();
+  if (term.deadline <= now) return nullptr;
+  term.deadline = now + term.ttl;
+  return &found->second;
+}
+
+HandleTable::Term* HandleTable::StartTerm(Clock::duration ttl) {
+  const Clock::time_point deadline = options_.now() + ttl;
+  const auto place = terms_.emplace(deadline, std::make_unique<Term>());
+  *place->second = {.ttl = ttl, .deadline = deadline, .place = place};
+  return place->second.get();
+}
+
+void HandleTable::EndTerm(Term& term, std::vector<Object>& removed) {
+  for (const std::string& handle : term.handles) removed.push_back(Remove(handle));
+  terms_.erase(term.place);
+}
+
+Object HandleTable::Remove(absl::string_view handle) {
+  Object object = std::move(entries_.extract(handle).mapped().object);
+  --counts_[object.index()];
+  return object;
+}
+
+}  // namespace gradwire::server

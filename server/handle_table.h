@@ -1,0 +1,115 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/synchronization/mutex.h"
+#include "core/base/status.h"
+#include "core/engine/engine.h"
+#include "core/engine/gradient_set.h"
+#include "core/engine/optimizer.h"
+#include "core/engine/parameter_set.h"
+
+namespace gradwire::server {
+
+using Clock = std::chrono::steady_clock;
+
+struct Lease {
+  Clock::duration ttl;
+};
+
+// What a handle refers to.
+using Object = std::variant<Lease, ParametersRef, GraphRef, GradientsRef, OptimizerRef>;
+
+// In Object's order. A handle begins with its kind's name.
+inline constexpr std::array<absl::string_view, std::variant_size_v<Object>> kKindNames = {
+    "lease", "parameters", "graph", "gradients", "optimizer"};
+
+inline constexpr size_t kLeaseKind = 0;
+static_assert(std::is_same_v<std::variant_alternative_t<kLeaseKind, Object>, Lease>);
+
+using HandleCounts = std::array<int64_t, kKindNames.size()>;
+
+struct HandleOptions {
+  Clock::duration idle_timeout = std::chrono::minutes(10);  // For objects with no lease.
+  Clock::duration max_lease_ttl = std::chrono::hours(24);
+  int64_t max_handles = 1'000'000;
+  std::function<Clock::time_point()> now = Clock::now;
+};
+
+// The objects that clients can name, and how long each lives. Objects are destroyed outside its
+// lock, so freeing a large one delays no other call. Thread-safe.
+class HandleTable {
+ public:
+  explicit HandleTable(HandleOptions options) : options_(std::move(options)) {}
+
+  // 128 random bits for `object`, to which they refer only after Add. Refused if the table is full.
+  absl::StatusOr<std::string> NewHandle(const Object& object);
+  // The object lives under `lease`, or until it is idle if that is empty. If the lease has ended,
+  // the object is dropped, as it would have been had it come a moment sooner.
+  void Add(const std::string& handle, Object object, absl::string_view lease);
+
+  // Both renew the object's lease, or restart its idle time.
+  absl::StatusOr<Object> FindAny(absl::string_view handle);
+  template <typename Kind>
+  absl::StatusOr<Kind> Find(absl::string_view handle) {
+    GW_RETURN_IF_ERROR(CheckKind(handle, Object(std::in_place_type<Kind>).index()));
+    GW_ASSIGN_OR_RETURN(Object object, FindAny(handle));
+    return std::get<Kind>(std::move(object));
+  }
+
+  // Releasing a lease releases all that it owns. A dead handle is ignored.
+  void Release(absl::string_view handle);
+  // Frees what has expired. Expired handles are dead even before this is called.
+  void Sweep();
+
+  // Going by their form alone, so also for dead handles.
+  static absl::Status CheckIsLease(absl::string_view handle);
+  static absl::Status CheckIsNotLease(absl::string_view handle);
+
+  HandleCounts counts() const;
+  const HandleOptions& options() const { return options_; }
+
+ private:
+  // Handles that expire together: a lease and what it owns, or one object with no lease.
+  struct Term;
+  // By the time of the next look. Renewing only moves the deadline; Sweep then refiles the term.
+  using Terms = std::multimap<Clock::time_point, std::unique_ptr<Term>>;
+  struct Term {
+    Clock::duration ttl;
+    Clock::time_point deadline;
+    absl::flat_hash_set<std::string> handles;
+    Terms::iterator place;
+  };
+
+  struct Entry {
+    Object object;
+    Term* term = nullptr;
+  };
+
+  static absl::Status CheckKind(absl::string_view handle, size_t kind);
+
+  Entry* FindLive(absl::string_view handle) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Term* StartTerm(Clock::duration ttl) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EndTerm(Term& term, std::vector<Object>& removed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Object Remove(absl::string_view handle) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const HandleOptions options_;
+  mutable absl::Mutex mutex_;
+  absl::flat_hash_map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  Terms terms_ ABSL_GUARDED_BY(mutex_);
+  HandleCounts counts_ ABSL_GUARDED_BY(mutex_) = {};
+};
+
+}  // namespace gradwire::server

@@ -1,0 +1,57 @@
+// One handler for each call: it decodes, calls the engine and encodes. The fields that many calls
+// share (`lifetime`, `release` and `stats`), commits, errors and metrics are left to the frontend.
+#pragma once
+
+#include "absl/status/status.h"
+#include "gradwire/v1/service.pb.h"
+#include "server/call_context.h"
+
+namespace gradwire::server {
+
+// info_handlers.cc
+absl::Status Handle(const v1::GetServerInfoRequest& request, v1::GetServerInfoResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::DescribeRequest& request, v1::DescribeResponse& reply,
+                    CallContext& context);
+
+// lifetime_handlers.cc
+absl::Status Handle(const v1::GrantLeaseRequest& request, v1::GrantLeaseResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::KeepLeaseAliveRequest& request, v1::KeepLeaseAliveResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::RevokeLeaseRequest& request, v1::RevokeLeaseResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::ReleaseRequest& request, v1::ReleaseResponse& reply,
+                    CallContext& context);
+
+// parameter_handlers.cc
+absl::Status Handle(const v1::CreateParametersRequest& request, v1::CreateParametersResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::ReadParametersRequest& request, v1::ReadParametersResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::SetTrainableRequest& request, v1::SetTrainableResponse& reply,
+                    CallContext& context);
+
+// compute_handlers.cc
+absl::Status Handle(const v1::CreateGraphRequest& request, v1::CreateGraphResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::EvaluateRequest& request, v1::EvaluateResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::ComputeGradientRequest& request, v1::ComputeGradientResponse& reply,
+                    CallContext& context);
+
+// gradient_handlers.cc
+absl::Status Handle(const v1::CreateAccumulatorRequest& request,
+                    v1::CreateAccumulatorResponse& reply, CallContext& context);
+absl::Status Handle(const v1::ReadGradientsRequest& request, v1::ReadGradientsResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::CombineGradientsRequest& request, v1::CombineGradientsResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::ClearGradientsRequest& request, v1::ClearGradientsResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::CreateOptimizerRequest& request, v1::CreateOptimizerResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::StepOptimizerRequest& request, v1::StepOptimizerResponse& reply,
+                    CallContext& context);
+
+}  // namespace gradwire::server

@@ -1,0 +1,86 @@
+#include <numeric>
+
+#include "core/base/status.h"
+#include "server/handlers.h"
+#include "server/messages.h"
+#include "server/version.h"
+
+namespace gradwire::server {
+namespace {
+
+void Describe(const ParametersRef& parameters, v1::DescribeResponse& reply) {
+  Encode(*parameters->schema(), *parameters->Snapshot(), *reply.mutable_parameters());
+}
+
+void Describe(const GraphRef& graph, v1::DescribeResponse& reply) {
+  Encode(*graph, *reply.mutable_graph());
+}
+
+void Describe(const GradientsRef& gradients, v1::DescribeResponse& reply) {
+  v1::GradientsInfo& info = *reply.mutable_gradients();
+  const Schema& schema = *gradients->schema();
+  const auto state = gradients->Snapshot();
+  for (int i = 0; i < schema.size(); ++i) {
+    v1::GradientInfo& entry = *info.add_entries();
+    entry.set_name(schema[i].name);
+    entry.set_present(state->entries[i] != nullptr);
+  }
+  Encode(state->contributions, *info.mutable_contributions());
+}
+
+void Describe(const OptimizerRef& optimizer, v1::DescribeResponse& reply) {
+  v1::OptimizerInfo& info = *reply.mutable_optimizer();
+  Encode(optimizer->rule(), *info.mutable_rule());
+  const auto histories = optimizer->Snapshot();
+  for (const ParameterHistory& history : *histories) info.add_step_counts(history.step_count);
+}
+
+void DescribeDevice(const Backend& backend, v1::DeviceInfo& info) {
+  const MemoryUsage memory = backend.engine->device().memory_usage();
+  info.set_name(backend.device_name);
+  info.set_description(backend.engine->device().description());
+  info.set_reason(backend.device_reason);
+  info.set_memory_used_bytes(memory.used_bytes);
+  info.set_memory_reserved_bytes(memory.reserved_bytes);
+  info.set_memory_limit_bytes(memory.limit_bytes);
+}
+
+void DescribeLimits(const HandleOptions& handles, v1::Limits& limits) {
+  limits.set_max_message_bytes(kMaxMessageBytes);
+  limits.set_max_rank(kMaxRank);
+  limits.set_max_elements(kMaxElements);
+  limits.set_max_name_bytes(kMaxNameBytes);
+  limits.set_max_graph_nodes(Graph::kMaxNodes);
+  limits.set_max_handles(handles.max_handles);
+  Encode(handles.max_lease_ttl, *limits.mutable_max_lease_ttl());
+  Encode(handles.idle_timeout, *limits.mutable_idle_timeout());
+}
+
+}  // namespace
+
+absl::Status Handle(const v1::GetServerInfoRequest& /*request*/, v1::GetServerInfoResponse& reply,
+                    CallContext& context) {
+  const Backend& backend = context.backend();
+  reply.set_version(kVersion);
+  DescribeDevice(backend, *reply.mutable_device());
+  DescribeLimits(backend.handles.options(), *reply.mutable_limits());
+  for (std::string& name : FunctionNames()) reply.add_functions(std::move(name));
+  const HandleCounts counts = backend.handles.counts();
+  reply.set_lease_count(counts[kLeaseKind]);
+  reply.set_handle_count(std::reduce(counts.begin(), counts.end()) - counts[kLeaseKind]);
+  return absl::OkStatus();
+}
+
+absl::Status Handle(const v1::DescribeRequest& request, v1::DescribeResponse& reply,
+                    CallContext& context) {
+  GW_RETURN_IF_ERROR(HandleTable::CheckIsNotLease(request.handle()));
+  GW_ASSIGN_OR_RETURN(const Object object, context.backend().handles.FindAny(request.handle()));
+  std::visit(
+      [&]<typename Kind>(const Kind& found) {
+        if constexpr (!std::is_same_v<Kind, Lease>) Describe(found, reply);
+      },
+      object);
+  return absl::OkStatus();
+}
+
+}  // namespace gradwire::server

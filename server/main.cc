@@ -1,0 +1,64 @@
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
+#include "absl/strings/str_cat.h"
+#include "server/flags.h"
+#include "server/log.h"
+#include "server/server.h"
+
+namespace gradwire::server {
+namespace {
+
+std::atomic<bool> stop_requested = false;
+
+// A second signal of the same kind ends the process at once.
+void StopOn(int signal) {
+  struct sigaction action = {};
+  action.sa_handler = [](int) { stop_requested = true; };
+  action.sa_flags = SA_RESTART | SA_RESETHAND;
+  sigaction(signal, &action, nullptr);
+}
+
+void Announce(Server& server) {
+  const Backend& backend = server.backend();
+  LogInfo(absl::StrCat("computing on ", backend.device_name, " (",
+                       backend.engine->device().description(), ") because ",
+                       backend.device_reason));
+  // Scripts read this line.
+  std::cout << "gradwire-server listening grpc=" << server.address().ToString() << " metrics="
+            << (server.metrics_address() ? server.metrics_address()->ToString() : "off")
+            << " device=" << backend.device_name << '\n'
+            << std::flush;
+}
+
+int Run(const ServerOptions& options) {
+  StopOn(SIGTERM);
+  StopOn(SIGINT);
+  std::signal(SIGPIPE, SIG_IGN);  // Whoever read the announcement may have closed the pipe.
+
+  const auto server = Server::Start(options);
+  if (!server.ok()) {
+    LogError(server.status().message());
+    return EXIT_FAILURE;
+  }
+  Announce(**server);
+  while (!stop_requested) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    (*server)->backend().handles.Sweep();
+  }
+  LogInfo("stopping");
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace gradwire::server
+
+int main(int argc, char** argv) {
+  const auto parsed = gradwire::server::ParseFlags(argc, argv);
+  if (const auto* code = std::get_if<gradwire::server::ExitCode>(&parsed)) return code->value;
+  return gradwire::server::Run(std::get<gradwire::server::ServerOptions>(parsed));
+}

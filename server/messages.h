@@ -1,0 +1,31 @@
+// The messages that several calls share, to and from the engine's types.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "core/engine/call.h"
+#include "core/engine/optimizer.h"
+#include "gradwire/v1/service.pb.h"
+#include "server/call_context.h"
+
+namespace gradwire::server {
+
+using Strings = google::protobuf::RepeatedPtrField<std::string>;
+
+inline Names DecodeNames(const Strings& names) { return {names.begin(), names.end()}; }
+
+// Fills the part of a call that says what to run and on what.
+absl::StatusOr<Call> DecodeComputation(const v1::Computation& computation, CallContext& context);
+absl::StatusOr<UpdateRule> DecodeRule(const v1::OptimizerRule& rule);
+// For a list of handles, none of which may be a lease.
+absl::Status ReleaseObjects(const Strings& handles, CallContext& context);
+
+void Encode(Clock::duration duration, google::protobuf::Duration& encoded);
+void Encode(const CallStats& stats, const std::string& device, v1::CallStats& encoded);
+void Encode(const Contributions& contributions, v1::Contributions& encoded);
+void Encode(const ParsedGraph& graph, v1::GraphInfo& encoded);
+void Encode(const Schema& schema, const ParameterState& state, v1::ParametersInfo& encoded);
+void Encode(const UpdateRule& rule, v1::OptimizerRule& encoded);
+
+}  // namespace gradwire::server

@@ -1,0 +1,71 @@
+#include "server/server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <chrono>
+#include <thread>
+#include <utility>
+
+#include "core/base/status.h"
+#include "server/tensor_codec.h"
+
+namespace gradwire::server {
+namespace {
+
+constexpr const char* kServiceName = "gradwire.v1.GradwireService";
+
+// gRPC ends a thread that finishes a call while this many are waiting. Its default of 2 would start
+// a thread for nearly every call of concurrent clients.
+constexpr int kMaxIdleThreads = 16;
+
+}  // namespace
+
+Server::Server(ChosenDevice device, const HandleOptions& handles)
+    : backend_(std::move(device.engine), std::move(device.reason), handles),
+      metrics_(Metrics::Create(backend_)),
+      frontend_(Frontend::Create(backend_, *metrics_)) {}
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options) {
+  GW_ASSIGN_OR_RETURN(ChosenDevice device, ChooseDevice(options.device));
+  std::unique_ptr<Server> server(new Server(std::move(device), options.handles));
+  if (options.metrics_listen) {
+    GW_ASSIGN_OR_RETURN(server->metrics_address_,
+                        server->metrics_->Listen(*options.metrics_listen));
+  }
+  GW_RETURN_IF_ERROR(server->Listen(options.listen));
+  return server;
+}
+
+absl::Status Server::Listen(const Address& address) {
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+
+  address_ = address;
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &address_.port);
+  // Otherwise a second server on the same port would silently take a share of the clients.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
+  builder.RegisterService(&frontend_->grpc_service());
+  grpc_server_ = builder.BuildAndStart();
+  if (grpc_server_ == nullptr) return CannotListen("gRPC", address);
+  grpc_server_->GetHealthCheckService()->SetServingStatus(kServiceName, true);
+  return absl::OkStatus();
+}
+
+Server::~Server() {
+  if (grpc_server_ == nullptr) return;
+  grpc_server_->GetHealthCheckService()->Shutdown();
+  frontend_->RefuseNewCalls();
+  while (!frontend_->idle()) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  // gRPC's own drain also waits for idle clients to say goodbye, which some never do. So it gets
+  // only the time to send the last replies.
+  grpc_server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
+}
+
+}  // namespace gradwire::server

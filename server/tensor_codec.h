@@ -1,0 +1,57 @@
+// Tensors on the wire, to and from the engine's.
+#pragma once
+
+#include <forward_list>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "core/engine/tensors.h"
+#include "gradwire/v1/tensor.pb.h"
+
+namespace gradwire::server {
+
+// Just under protobuf's own limit of 2 GiB.
+inline constexpr int kMaxMessageBytes = 2047 << 20;
+
+v1::Dtype EncodeDType(DType dtype);
+
+// Gives views of a request's tensors, valid as long as both it and the request are. Row-major
+// elements that are already of their dtype are not copied.
+class TensorDecoder {
+ public:
+  // Checks everything. The error names the tensor as `name`.
+  absl::StatusOr<TensorView> Decode(const v1::Tensor& tensor, absl::string_view name);
+
+ private:
+  absl::StatusOr<TensorView> DecodeUnnamed(const v1::Tensor& tensor);
+  absl::StatusOr<absl::string_view> DecodeElements(const v1::Tensor& tensor,
+                                                   const TensorType& type);
+  absl::string_view Hold(std::string bytes);
+
+  std::forward_list<std::string> converted_;
+};
+
+// Writes a reply's tensors in the form that the request asked for.
+class TensorEncoder {
+ public:
+  static absl::StatusOr<TensorEncoder> Create(const v1::ReplyFormat& format);
+
+  ReplyBudget budget() const;
+
+  // Row-major bytes are moved, not copied.
+  void Encode(std::vector<FetchedTensor> tensors,
+              google::protobuf::RepeatedPtrField<v1::NamedTensor>& encoded) const;
+
+ private:
+  TensorEncoder() = default;
+
+  void Encode(HostTensor tensor, v1::Tensor& encoded) const;
+
+  bool as_bytes_ = false;
+  bool column_major_ = false;
+  int64_t max_bytes_ = 0;
+};
+
+}  // namespace gradwire::server
