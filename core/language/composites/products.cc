@@ -63,6 +63,15 @@ Tensor Matmul(const Tensor& a, const Tensor& b) {
   return Wrapped(left, Reshape(product, shape));
 }
 
+Tensor Dot(const Tensor& a, const Tensor& b) {
+  if (a.rank() == 0 || b.rank() == 0) return Binary(Elementwise::kMultiply, a, b);
+  if (b.rank() > 2) {
+    Fail("expected a vector or a matrix on the right, found shape ", ShapeToString(b.shape()),
+         "; @ multiplies batches");
+  }
+  return Matmul(a, b);
+}
+
 Tensor Outer(const Tensor& a, const Tensor& b) {
   return Binary(Elementwise::kMultiply, ExpandDims(Ravel(a), {1}), Ravel(b));
 }

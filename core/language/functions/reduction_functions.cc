@@ -2,11 +2,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/language/composites/elementwise.h"
 #include "core/language/composites/losses.h"
 #include "core/language/composites/products.h"
 #include "core/language/composites/reductions.h"
-#include "core/language/error.h"
 #include "core/language/functions/library.h"
 #include "core/language/runtime/conversions.h"
 #include "core/language/runtime/numbers.h"
@@ -107,15 +105,6 @@ template <Tensor (*Composite)(const Tensor&, const Tensor&)>
 Object Multiplies(Args args) {
   const Tensor x = args.x();
   return Composite(x, args.tensor("y"));
-}
-
-Tensor Dot(const Tensor& x, const Tensor& y) {
-  if (x.rank() == 0 || y.rank() == 0) return Binary(Elementwise::kMultiply, x, y);
-  if (y.rank() > 2) {
-    Fail("expected a vector or a matrix for y, found shape ", ShapeToString(y.shape()),
-         "; @ multiplies batches");
-  }
-  return Matmul(x, y);
 }
 
 Object CallCrossEntropy(Args args) {

@@ -136,6 +136,7 @@ void Interpreter::BindParameters(const Closure& closure, const CallArguments& ar
                                     [&name = keyword](Symbol symbol) { return *symbol == name; });
     if (found == parameters.end()) {
       std::vector<absl::string_view> names;
+      names.reserve(parameters.size());
       for (const Symbol symbol : parameters) names.emplace_back(*symbol);
       Fail(Quote(function), " has no parameter ", Quote(keyword), Suggestion(keyword, names));
     }

@@ -38,7 +38,7 @@ void Context::Append(List& list, const Object& item) {
 }
 
 void Context::Extend(List& list, const List& items) {
-  for (size_t i = 0, count = items.items.size(); i < count; ++i) Append(list, items.items[i]);
+  for (const Object& item : std::vector(items.items)) Append(list, item);
 }
 
 }  // namespace gradwire::language

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "core/language/composites/elementwise.h"
-#include "core/language/composites/gather.h"
 #include "core/language/composites/indexing.h"
 #include "core/language/composites/products.h"
 #include "core/language/composites/views.h"

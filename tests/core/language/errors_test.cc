@@ -162,6 +162,7 @@ TEST(ErrorTest, OfShapes) {
       {"y = x + v",
        "column 7: operator +: expected shapes that broadcast together, found (2, 3) and (4,)"},
       {"y = where(x > 0, v, 0)", "found (2, 3) and (4,)"},
+      {"y = dot(x, zeros((1, 3, 1)))", "@ multiplies batches"},
       {"y = x @ 2", "use * to scale"},
       {"y = zeros((2, 1, 1)) @ zeros((3, 1, 1))", "batch axes that broadcast together"},
       {"y = sum(x, 2)", "sum: axis 2 is out of range for a tensor of rank 2"},

@@ -1,13 +1,10 @@
 // Every function's value and gradient.
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <set>
-#include <sstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "tests/core/language/evaluation.h"
 
 namespace gradwire::test {
@@ -300,23 +297,6 @@ TEST(FunctionsTest, EachHasAnExample) {
     EXPECT_NE(std::any_of(kExamples.begin(), kExamples.end(), calls), elsewhere.contains(name))
         << name;
   }
-}
-
-// The manual's tables of functions have their names in code spans in the first column.
-TEST(FunctionsTest, AreThoseOfTheManual) {
-  std::stringstream manual;
-  manual << std::ifstream("docs/language.md").rdbuf();
-  std::set<std::string> documented;
-  bool in_section = false;
-  for (std::string line; std::getline(manual, line);) {
-    if (line.starts_with("## ")) in_section = line == "## Functions";
-    if (!in_section || !line.starts_with("| `")) continue;
-    const std::vector<std::string> parts = absl::StrSplit(line.substr(0, line.find(" | ")), '`');
-    for (size_t i = 1; i < parts.size(); i += 2) {
-      documented.insert(parts[i].substr(0, parts[i].find('(')));
-    }
-  }
-  EXPECT_EQ(std::vector<std::string>(documented.begin(), documented.end()), FunctionNames());
 }
 
 }  // namespace

@@ -54,8 +54,7 @@ TEST(TextTest, ReadsTheSameAsPeopleTypeIt) {
            "y = np.abs(-1) + jnp.abs(1) + numpy.abs(1)",
            "# café\ny = (1 +  # one\n\n  2)\n      # odd indent\n",
            "y = 1 + \\\n    2",
-           "y =\xC2\xA0"
-           "3",
+           "y =\u00A03",
            "def f(a: int, b: int = 1) -> int:\n  '''Adds.\n\n  More.'''\n  return a + b\ny = f(2,)",
            "if True: y = 1; y += 2",
        }) {
