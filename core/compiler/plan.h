@@ -69,6 +69,8 @@ struct Instruction {
   Access access;
   int64_t index_stride = 0;
   int32_t site = 0;  // Of kCheckIndex, in Plan::index_sites.
+
+  bool operator==(const Instruction&) const = default;
 };
 
 // Sends an instruction's value to a buffer of the same dtype.

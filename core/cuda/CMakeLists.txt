@@ -1,1 +1,1 @@
-gradwire_library(gradwire_cuda SOURCES no_cuda.cc DEPS gradwire_device)
+gradwire_library(gradwire_cuda SOURCES unavailable.cc DEPS gradwire_device)

@@ -1,0 +1,128 @@
+#include "core/compiler/roles.h"
+
+#include <algorithm>
+
+namespace gradwire {
+namespace {
+
+using Role = NodeFacts::Role;
+
+// The most work worth repeating, in ElementwiseInfo's units: a little under one trip to memory.
+constexpr int kMaxRepeatedCost = 32;
+// Larger expressions are cut into several tasks, which fusion may well join again.
+constexpr int kMaxLazyNodes = 32;
+
+// A lazy node together with the nodes that would be computed for it.
+struct Expression {
+  int cost = 0;
+  int node_count = 1;
+  bool reads_only_memory = true;
+  bool reads_are_linear = true;            // So they can be followed through any view.
+  absl::InlinedVector<NodeId, 2> streams;  // Up to two of the buffers read at full size.
+  Cuts cuts;
+
+  void AddStream(NodeId base) {
+    if (streams.size() < 2 && std::find(streams.begin(), streams.end(), base) == streams.end()) {
+      streams.push_back(base);
+    }
+  }
+};
+
+class RoleChooser {
+ public:
+  RoleChooser(const Graph& graph, const ViewTable& views, std::vector<NodeFacts>& facts)
+      : graph_(graph), views_(views), facts_(facts), expressions_(facts.size()) {}
+
+  void Visit(NodeId id) {
+    const Node& node = graph_.node(id);
+    NodeFacts& facts = facts_[id];
+    if (node.op == Op::kAssemble || node.op == Op::kScatter) {
+      // Each read is a loop of its own, and a scatter's kernel can store nothing for others.
+      for (int i = 0; i < static_cast<int>(facts.reads.size()); ++i) {
+        Expression loop = Over(graph_.node(node.operands[i]).type.shape);
+        Absorb(facts.reads[i], loop);
+        if (node.op == Op::kScatter && i > 0) AnchorUnlessRepeated(facts.reads[i]);
+      }
+      return;
+    }
+    if (node.op == Op::kReduce) {
+      Expression loop = Over(graph_.node(node.operands[0]).type.shape);
+      Absorb(facts.reads[0], loop);
+      return;
+    }
+
+    Expression& expression = expressions_[id];
+    if (node.op == Op::kGather) expression = Over(node.type.shape);
+    for (const View& read : facts.reads) expression.cuts.Add(read.layout);
+    for (const View& read : facts.reads) Absorb(read, expression);
+    if (facts.role != Role::kLazy) return;
+    if (facts.must_store || expression.node_count > kMaxLazyNodes) {
+      facts.role = Role::kAnchor;
+    } else if (node.op == Op::kElementwise) {
+      expression.cost += InfoOf(node.elementwise).cost;
+      const bool is_cheap = expression.reads_only_memory && expression.cost <= kMaxRepeatedCost;
+      facts.repeat_whole = is_cheap && expression.streams.size() <= 1;
+      facts.repeat_viewed = is_cheap && expression.reads_are_linear;
+    }
+  }
+
+ private:
+  // For a loop that may break at any axis of `shape`.
+  static Expression Over(const Shape& shape) {
+    Dims strides(shape.size());
+    int64_t parity = 0;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape[axis] > 1) strides[axis] = parity ^= 1;
+    }
+    Expression expression;
+    expression.cuts.Add(Layout(0, shape, strides));
+    return expression;
+  }
+
+  void AnchorUnlessRepeated(const View& read) {
+    NodeFacts& base = facts_[read.base];
+    if (base.role == Role::kLazy && !IsRepeated(base, views_.IsWhole(read))) {
+      base.role = Role::kAnchor;
+    }
+  }
+
+  void Absorb(const View& read, Expression& into) {
+    NodeFacts& base = facts_[read.base];
+    const Expression& inner = expressions_[read.base];
+    const bool is_whole = views_.IsWhole(read);
+    if (base.role == Role::kLazy && !(is_whole ? into.cuts.Add(inner.cuts) : base.repeat_viewed)) {
+      base.role = Role::kAnchor;
+    }
+
+    const bool is_full_size = read.layout.distinct_count() == read.layout.count();
+    into.reads_are_linear &= read.layout.IsLinear() || graph_.node(read.base).op == Op::kFull;
+    if (base.role == Role::kAnchor) into.reads_only_memory = false;
+    if (base.role == Role::kMemory && is_full_size) into.AddStream(read.base);
+    if (base.role != Role::kLazy) return;
+
+    into.cost += inner.cost;
+    into.node_count += inner.node_count;
+    into.reads_only_memory &= base.repeat_whole || base.repeat_viewed;
+    // Two views can undo each other, and the base would then be read whole after all.
+    into.reads_are_linear &= inner.reads_are_linear && (is_whole || base.repeat_whole);
+    if (!is_full_size) return;
+    for (const NodeId stream : inner.streams) into.AddStream(stream);
+  }
+
+  const Graph& graph_;
+  const ViewTable& views_;
+  std::vector<NodeFacts>& facts_;
+  std::vector<Expression> expressions_;
+};
+
+}  // namespace
+
+void ChooseRoles(const Graph& graph, const ViewTable& views, const std::vector<bool>& live,
+                 std::vector<NodeFacts>& facts) {
+  RoleChooser chooser(graph, views, facts);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (live[id] && !facts[id].reads.empty()) chooser.Visit(id);
+  }
+}
+
+}  // namespace gradwire

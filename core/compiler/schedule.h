@@ -1,0 +1,16 @@
+// The last passes over a plan: when each step runs, and where its temporaries live.
+#pragma once
+
+#include "absl/types/span.h"
+#include "core/compiler/plan.h"
+
+namespace gradwire {
+
+// Of the steps that could run next, always takes the one of lowest rank. Following the program
+// keeps values short-lived and warm in the cache, where running by stage would not.
+void ReorderSteps(Plan& plan, absl::Span<const int> ranks);
+
+// Gives each temporary an offset in the arena, sharing space between those never alive together.
+void PlanMemory(Plan& plan);
+
+}  // namespace gradwire

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "core/graph/graph.h"
+
+namespace gradwire {
+
+struct SimplifiedGraph {
+  std::unique_ptr<Graph> graph;
+  std::vector<Value> outputs;
+};
+
+// Rebuilds what `outputs` need, with the same inputs, in a cheaper form that fusion can rely on:
+//  - work on a broadcast is done before the broadcast, and constants are folded;
+//  - only outputs are empty, and no reduction is over an axis of size 1;
+//  - each operand has a plain stride for each axis, and each matmul operand suits BLAS. A kCopy
+//    node stands wherever a view couldn't.
+// May throw GraphError.
+SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs);
+
+}  // namespace gradwire
