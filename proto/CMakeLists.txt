@@ -29,3 +29,10 @@ add_custom_command(
 add_library(gradwire_proto STATIC ${headers} ${sources})
 target_include_directories(gradwire_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
 target_link_libraries(gradwire_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+
+# No code refers to the object that registers the service's descriptor, which reflection needs, so
+# linkers would drop it. Compiled together with the stubs, it comes along with them.
+set_target_properties(gradwire_proto PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(
+  ${CMAKE_CURRENT_BINARY_DIR}/gradwire/v1/service.pb.cc
+  ${CMAKE_CURRENT_BINARY_DIR}/gradwire/v1/service.grpc.pb.cc PROPERTIES UNITY_GROUP service)

@@ -63,6 +63,9 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
     if (!(idle_seconds > 0 && idle_seconds <= kMaxIdleSeconds)) {
       throw CLI::ValidationError("--idle-timeout", "must be above 0 and at most 1e9 seconds");
     }
+    if (options.device.memory_limit_bytes < 0) {
+      throw CLI::ValidationError("--memory-limit", "is negative or too large");
+    }
     options.handles.idle_timeout = std::chrono::ceil<Clock::duration>(Seconds(idle_seconds));
     options.listen = ParseOrThrow<Address>("--listen", listen);
     options.metrics_listen.reset();
