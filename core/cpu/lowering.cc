@@ -1,9 +1,12 @@
 #include "core/cpu/lowering.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <limits>
 #include <utility>
 #include <vector>
 
+#include "absl/algorithm/container.h"
 #include "core/base/math.h"
 #include "core/cpu/stage_builder.h"
 
@@ -14,6 +17,25 @@ namespace {
 constexpr int64_t kMostKeptColumns = 32'768;
 // In shorter rows, an index for each point is quicker than a copy for each row.
 constexpr int64_t kMinRowIndexColumns = 8;
+
+// Whether an instruction gives integers that are known to be small enough.
+bool IsExactInFloat32(const Kernel& kernel, int i) {
+  constexpr int64_t kLimit = int64_t{1} << std::numeric_limits<float>::digits;
+  const Instruction* instruction = &kernel.instructions[i];
+  if (instruction->kind == Instruction::Kind::kElementwise &&
+      instruction->elementwise == Elementwise::kCheckIndex) {
+    instruction = &kernel.instructions[instruction->operands[1]];  // Its size bounds it.
+  }
+  if (instruction->kind == Instruction::Kind::kConstant && IsInteger(instruction->dtype)) {
+    return instruction->scalar.integer() >= -kLimit && instruction->scalar.integer() <= kLimit;
+  }
+  if (instruction->kind != Instruction::Kind::kPosition) return false;
+  int64_t bound = std::abs(instruction->access.offset);
+  for (int axis = 0; axis < Count(kernel.dims); ++axis) {
+    bound += std::abs(instruction->access.strides[axis]) * (kernel.dims[axis] - 1);
+  }
+  return bound <= kLimit;
+}
 
 // A stage, and the registers in which it sees the instructions' values.
 struct Scope {
@@ -140,7 +162,7 @@ class Lowering {
       return !instruction.access.strides.empty() && instruction.access.strides.back() != 1;
     }
     return InfoOf(instruction.elementwise).cost > 1 ||
-           std::any_of(instruction.operands.begin(), instruction.operands.end(), [&](int operand) {
+           absl::c_any_of(instruction.operands, [&](int operand) {
              return levels_[operand] == Varies::kByBoth &&
                     At(operand).kind != Instruction::Kind::kLoad;
            });
@@ -189,6 +211,15 @@ class Lowering {
     return tiling_.is_narrow ? scope.builder.Repeat(home.value) : scope.builder.Splat(home.value);
   }
 
+  // Converts an instruction's value where it is defined, which is not in a tile.
+  int UseAsFloat32(int i, Scope& scope) {
+    Scope& origin = *homes_[i].scope;
+    int value = origin.builder.Convert(homes_[i].value, DType::kFloat32);
+    if (origin.level == Varies::kNever) value = origin.builder.Splat(value);
+    Home home{&origin, value};
+    return Import(home, scope);
+  }
+
   StageBuilder::Index UseIndex(int i, int64_t stride, Scope& scope) {
     if (i == kNone) return {};
     const bool is_by_row = scope.level == Varies::kByBoth && !VariesByColumn(levels_[i]) &&
@@ -222,8 +253,16 @@ class Lowering {
   int ComputeElementwise(const Instruction& instruction, Scope& scope) {
     StageBuilder& builder = scope.builder;
     const Elementwise op = instruction.elementwise;
+    // One-hot rows and triangular masks: as float32 they take half the lanes, and join strands.
+    const bool compares_as_floats =
+        IsComparison(op) && scope.level == Varies::kByBoth &&
+        absl::c_all_of(instruction.operands, [&](int operand) {
+          return levels_[operand] != Varies::kByBoth && IsExactInFloat32(kernel_, operand);
+        });
     absl::InlinedVector<int, 3> operands;
-    for (const int operand : instruction.operands) operands.push_back(Use(operand, scope));
+    for (const int operand : instruction.operands) {
+      operands.push_back(compares_as_floats ? UseAsFloat32(operand, scope) : Use(operand, scope));
+    }
 
     if (instruction.dtype == DType::kBool &&
         (op == Elementwise::kCast || op == Elementwise::kNot)) {

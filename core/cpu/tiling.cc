@@ -18,7 +18,7 @@ constexpr int kMemoryAccessWork = 4;
 
 // A few tiles of this size fit in a first-level cache.
 constexpr int64_t kTileElements = 1024;
-constexpr int64_t kMinWideColumns = 256;
+constexpr int64_t kMinWideColumns = kTileElements / 3;
 constexpr int64_t kSpanColumns = 4 * kTileElements;
 constexpr int64_t kPanelRows = 32;
 constexpr int64_t kPanelColumns = kTileElements;

@@ -66,7 +66,7 @@ HWY_INLINE V Sigmoid(V x) {
 template <typename V>
 HWY_INLINE V LogAddExp(V a, V b) {
   const V gap = hn::IfThenZeroElse(hn::Eq(a, b), Magnitude(a - b));
-  return Maximum(a, b) + Log1p(Exp(hn::Neg(gap)));
+  return Maximum(a, b) + Log1pOfFraction(Exp(hn::Neg(gap)));
 }
 
 // Whether the remainder of a division that truncates is one divisor off that of one that floors.

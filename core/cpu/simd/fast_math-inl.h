@@ -120,6 +120,14 @@ HWY_INLINE Floats Log1p(Floats x) {
   return hn::CopySign(Log(sum) + lost / AtLeast(sum, 0x1p-24), x);
 }
 
+// For x from 0 to 1.
+HWY_INLINE Floats Log1pOfFraction(Floats x) {
+  return hn::MulAdd(x * x,
+                    Polynomial(x, -0.4999993F, 0.33330476F, -0.24958247F, 0.19693746F, -0.1535085F,
+                               0.10673169F, -0.057594087F, 0.020168265F, -0.003310628F),
+                    x);
+}
+
 // For a >= 0.
 HWY_INLINE Floats ErfcOfMagnitude(Floats a) {
   a = AtMost(a, 10.1);

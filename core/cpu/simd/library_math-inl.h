@@ -112,6 +112,8 @@ HWY_INLINE Doubles Log1p(Doubles x) {
   return Except(ModerateLog1p(x), hn::Gt(x, Like(x, 1e300)), scalar, x);
 }
 
+HWY_INLINE Doubles Log1pOfFraction(Doubles x) { return ModerateLog1p(x); }
+
 template <typename V>
 HWY_INLINE V Sinh(V x) {
   const auto scalar = [](auto lane) { return std::sinh(lane); };

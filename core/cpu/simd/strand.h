@@ -36,9 +36,9 @@ struct Link {
 // Whether there is a link that applies `op` to float32 operands.
 constexpr bool StrandCanApply(Elementwise op) {
   using enum Elementwise;
-  return (op >= kNegate && op <= kMultiply) || (op >= kChain && op <= kLessEqual) ||
+  return (op >= kNegate && op <= kMultiply) || (op >= kLogAddExp && op <= kLessEqual) ||
          op == kDivide || op == kExp || op == kLog || op == kSqrt || op == kTanh ||
-         op == kSigmoid || op == kRelu || op == kSelect;
+         op == kSigmoid || op == kErf || op == kErfc || op == kRelu || op == kSelect;
 }
 
 Link::Routines FindLink(Link::Kind kind, Elementwise op = Elementwise::kCopy);
