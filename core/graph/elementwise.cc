@@ -83,6 +83,19 @@ static_assert(TableFollowsTheEnum());
 
 const ElementwiseInfo& InfoOf(Elementwise op) { return kTable[static_cast<int>(op)].info; }
 
+bool IsAccepted(Accepts accepts, DType dtype) {
+  const bool is_compute_type = ComputeType(dtype) == dtype;
+  switch (accepts) {
+    case kAnything: return true;
+    case kComputeTypes: return is_compute_type;
+    case kNumbers: return is_compute_type && dtype != DType::kBool;
+    case kFloats: return is_compute_type && IsFloat(dtype);
+    case kBits: return is_compute_type && !IsFloat(dtype);
+    case kInt64: break;
+  }
+  return dtype == DType::kInt64;
+}
+
 Elementwise ElementwiseOf(Combiner combiner) {
   constexpr std::array kOps = {kAdd, kMultiply, kMaximum, kMinimum};
   return kOps[static_cast<int>(combiner)];

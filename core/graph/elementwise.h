@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "absl/strings/string_view.h"
+#include "core/tensor/dtype.h"
 
 namespace gradwire {
 
@@ -92,6 +93,8 @@ inline constexpr int kElementwiseCount = static_cast<int>(Elementwise::kUniform)
 
 // The operand types that an operation accepts.
 enum class Accepts : uint8_t { kAnything, kComputeTypes, kNumbers, kFloats, kBits, kInt64 };
+
+bool IsAccepted(Accepts accepts, DType dtype);
 
 struct ElementwiseInfo {
   absl::string_view name;

@@ -16,20 +16,6 @@ void Require(bool holds, absl::string_view primitive, absl::Span<const Value> op
   throw GraphError(absl::InternalError(message));
 }
 
-bool IsComputeType(DType dtype) { return ComputeType(dtype) == dtype; }
-
-bool IsAccepted(Accepts accepts, DType dtype) {
-  switch (accepts) {
-    case Accepts::kAnything: return true;
-    case Accepts::kComputeTypes: return IsComputeType(dtype);
-    case Accepts::kNumbers: return IsComputeType(dtype) && dtype != DType::kBool;
-    case Accepts::kFloats: return IsComputeType(dtype) && IsFloat(dtype);
-    case Accepts::kBits: return IsComputeType(dtype) && !IsFloat(dtype);
-    case Accepts::kInt64: break;
-  }
-  return dtype == DType::kInt64;
-}
-
 Value AddElementwise(Elementwise op, DType result, absl::Span<const Value> operands,
                      int32_t site = 0) {
   const ElementwiseInfo& info = InfoOf(op);
@@ -173,7 +159,8 @@ Value Assemble(const Shape& shape, absl::Span<const Value> pieces, std::vector<W
   Require(!pieces.empty() && pieces.size() == windows.size(), "assemble", pieces);
   Node node{.op = Op::kAssemble, .type = {pieces[0].dtype(), shape}};
   for (size_t i = 0; i < pieces.size(); ++i) {
-    Require(pieces[i].dtype() == node.type.dtype && IsComputeType(node.type.dtype) &&
+    Require(pieces[i].dtype() == node.type.dtype &&
+                IsAccepted(Accepts::kComputeTypes, node.type.dtype) &&
                 FitWindow(windows[i], pieces[i].shape(), shape),
             "assemble", {pieces[i]});
     node.operands.push_back(pieces[i].id());

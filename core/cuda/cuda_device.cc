@@ -1,0 +1,126 @@
+#include "core/cuda/cuda_device.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/base/status.h"
+#include "core/base/stopwatch.h"
+#include "core/cuda/executable.h"
+#include "core/cuda/nvrtc.h"
+
+namespace gradwire {
+namespace cuda {
+namespace {
+
+class CudaDevice : public Device {
+ public:
+  CudaDevice(const CudaOptions& options, std::unique_ptr<Context> context)
+      : options_(options),
+        context_(std::move(context)),
+        pool_(context_->MakeAllocator(), options.memory_limit_bytes > 0
+                                             ? options.memory_limit_bytes
+                                             : context_->card().memory_bytes),
+        library_pool_(context_->MakeAllocator(), context_->card().memory_bytes),
+        kernels_(*context_, options.kernel_cache_bytes) {}
+
+  absl::Status Start() {
+    GW_RETURN_IF_ERROR(LoadNvrtc());
+    GW_ASSIGN_OR_RETURN(staging_, Staging::Open(*context_, options_.staging_bytes));
+    GW_ASSIGN_OR_RETURN(blas_, Blas::Open(*context_, library_pool_));
+    return absl::OkStatus();
+  }
+
+  std::string name() const override { return absl::StrCat("cuda:", options_.ordinal); }
+
+  std::string description() const override {
+    const CardInfo& card = context_->card();
+    return absl::StrCat(card.name, " (sm_", card.architecture, ", ", card.multiprocessors,
+                        " multiprocessors, ", card.memory_bytes >> 20, " MiB)");
+  }
+
+  MemoryUsage memory_usage() const override { return pool_.usage(); }
+
+  CompileOptions compile_options() const override {
+    return {.min_parallel_rows = context_->card().multiprocessors / 4};
+  }
+
+  absl::StatusOr<std::unique_ptr<Executable>> Load(Plan plan, const LoadOptions& options,
+                                                   CallStats& stats) override {
+    std::vector<absl::string_view> bytes;
+    bytes.reserve(plan.literals.size());
+    for (const HostTensor& literal : plan.literals) bytes.emplace_back(literal.bytes);
+    GW_ASSIGN_OR_RETURN(std::vector<BufferRef> literals, Upload(bytes, stats));
+    Stopwatch stopwatch;
+    auto executable = MakeExecutable({*context_, pool_, *staging_, *blas_, kernels_},
+                                     std::move(plan), std::move(literals),
+                                     {.multiprocessors = context_->card().multiprocessors,
+                                      .max_32_bit_offset = options_.max_32_bit_offset,
+                                      .deterministic = options.deterministic});
+    stats.compile_seconds += stopwatch.Lap();
+    return executable;
+  }
+
+  absl::StatusOr<std::vector<BufferRef>> Upload(absl::Span<const absl::string_view> tensors,
+                                                CallStats& stats) override {
+    std::vector<BufferRef> buffers;
+    if (tensors.empty()) return buffers;
+    GW_RETURN_IF_ERROR(TakeTurn(stats, [&] {
+      std::vector<Region<const char>> regions;
+      for (const absl::string_view bytes : tensors) {
+        GW_ASSIGN_OR_RETURN(BufferRef buffer, pool_.Allocate(std::ssize(bytes)));
+        regions.push_back({buffer->address(), buffer->size_bytes(), {{0, bytes}}});
+        buffers.push_back(std::move(buffer));
+      }
+      absl::Status status = staging_->Upload(regions, stats);
+      status.Update(context_->Wait(stats));
+      return status;
+    }));
+    return buffers;
+  }
+
+  absl::StatusOr<std::vector<std::string>> Download(absl::Span<const BufferRef> buffers,
+                                                    CallStats& stats) override {
+    std::vector<std::string> tensors(buffers.size());
+    if (buffers.empty()) return tensors;
+    std::vector<Region<char>> regions;
+    for (size_t i = 0; i < buffers.size(); ++i) {
+      tensors[i].resize(buffers[i]->size_bytes());
+      regions.push_back(
+          {buffers[i]->address(), buffers[i]->size_bytes(), {{0, absl::MakeSpan(tensors[i])}}});
+    }
+    GW_RETURN_IF_ERROR(TakeTurn(stats, [&] { return staging_->Download(regions, stats); }));
+    return tensors;
+  }
+
+ private:
+  template <typename Work>
+  absl::Status TakeTurn(CallStats& stats, const Work& work) {
+    Stopwatch stopwatch;
+    const Context::Turn turn(*context_);
+    stats.queue_seconds += stopwatch.Lap();
+    absl::Status status = work();
+    stats.compute_seconds += stopwatch.Lap();
+    return status;
+  }
+
+  const CudaOptions options_;
+  const std::unique_ptr<Context> context_;
+  MemoryPool pool_;
+  MemoryPool library_pool_;  // For cuBLAS's workspace, which isn't the clients' to answer for.
+  KernelCache kernels_;
+  std::unique_ptr<Staging> staging_;
+  std::unique_ptr<Blas> blas_;
+};
+
+}  // namespace
+}  // namespace cuda
+
+absl::StatusOr<std::unique_ptr<Device>> OpenCudaDevice(const CudaOptions& options) {
+  GW_ASSIGN_OR_RETURN(auto context, cuda::Context::Open(options.ordinal));
+  auto device = std::make_unique<cuda::CudaDevice>(options, std::move(context));
+  GW_RETURN_IF_ERROR(device->Start());
+  return std::unique_ptr<Device>(std::move(device));
+}
+
+}  // namespace gradwire

@@ -1,0 +1,93 @@
+#include "core/cuda/kernel_cache.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "core/base/math.h"
+#include "core/base/status.h"
+#include "core/cuda/nvrtc.h"
+
+namespace gradwire::cuda {
+
+absl::StatusOr<std::vector<LoadedKernel>> KernelCache::Get(absl::Span<const std::string> sources) {
+  std::vector<LoadedKernel> kernels(sources.size());
+  std::vector<std::shared_future<Outcome>> awaited(sources.size());
+  std::vector<std::string> missing;
+  std::vector<std::promise<Outcome>> promises;
+  {
+    const absl::MutexLock lock(&mutex_);
+    for (size_t i = 0; i < sources.size(); ++i) {
+      if (std::optional<LoadedKernel> found = loaded_.Find(sources[i])) {
+        kernels[i] = *std::move(found);
+        continue;
+      }
+      const auto [entry, is_new] = building_.try_emplace(sources[i]);
+      if (is_new) {
+        entry->second = promises.emplace_back().get_future().share();
+        missing.push_back(sources[i]);
+      }
+      awaited[i] = entry->second;
+    }
+  }
+
+  // Each program has a fixed cost, so there are no more of them than cores.
+  const int64_t cores = std::max(1U, std::thread::hardware_concurrency());
+  const int64_t batch = CeilDiv(Count(missing), cores);
+  std::vector<std::future<void>> workers;
+  for (int64_t first = 0; first < Count(missing); first += batch) {
+    workers.push_back(std::async(std::launch::async | std::launch::deferred, [&, first] {
+      Fulfil(absl::MakeConstSpan(missing).subspan(first, batch),
+             absl::MakeSpan(promises).subspan(first, batch));
+    }));
+  }
+  for (std::future<void>& worker : workers) worker.get();
+
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (!awaited[i].valid()) continue;
+    GW_ASSIGN_OR_RETURN(kernels[i], awaited[i].get());
+  }
+  return kernels;
+}
+
+void KernelCache::Fulfil(absl::Span<const std::string> sources,
+                         absl::Span<std::promise<Outcome>> promises) {
+  const absl::StatusOr<std::vector<LoadedKernel>> built = Build(sources);
+  const absl::MutexLock lock(&mutex_);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    building_.erase(sources[i]);
+    if (built.ok()) {
+      // The cache holds the source twice.
+      loaded_.Insert(sources[i], (*built)[i], (*built)[i].size_bytes + 2 * std::ssize(sources[i]));
+    }
+    promises[i].set_value(built.ok() ? Outcome((*built)[i]) : Outcome(built.status()));
+  }
+}
+
+absl::StatusOr<std::vector<LoadedKernel>> KernelCache::Build(
+    absl::Span<const std::string> sources) {
+  GW_ASSIGN_OR_RETURN(const CompiledKernels compiled,
+                      CompileKernels(sources, {.architecture = context_.card().architecture}));
+  // Before the turn, so that a failure ends the turn first.
+  std::shared_ptr<CUmod_st> module;
+  std::vector<LoadedKernel> kernels;
+
+  const Context::Turn turn(context_);
+  CUmodule handle = nullptr;
+  GW_RETURN_IF_ERROR(context_.Check(context_.api().cuModuleLoadData(&handle, compiled.cubin.data()),
+                                    "loading kernels"));
+  module.reset(handle, [&context = context_](CUmodule unused) {
+    const Context::Turn last_turn(context);
+    context.api().cuModuleUnload(unused);
+  });
+  for (int i = 0; i < Count(sources); ++i) {
+    CUfunction function = nullptr;
+    GW_RETURN_IF_ERROR(
+        context_.Check(context_.api().cuModuleGetFunction(&function, handle, KernelName(i).c_str()),
+                       "loading kernels"));
+    kernels.push_back({module, function, std::ssize(compiled.cubin) / Count(sources)});
+  }
+  return kernels;
+}
+
+}  // namespace gradwire::cuda

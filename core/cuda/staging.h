@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "core/cuda/context.h"
+
+namespace gradwire::cuda {
+
+// A range of device memory, and the tensors in it. It moves as one transfer, gaps and all.
+template <typename Byte>
+struct Region {
+  struct Piece {
+    int64_t offset;
+    absl::Span<Byte> bytes;
+  };
+
+  uintptr_t address = 0;
+  int64_t size_bytes = 0;
+  std::vector<Piece> pieces;  // By ascending offset.
+};
+
+// Two pinned chunks that all transfers pass through: the host copies one while the other moves.
+// Every method needs a turn, which must not end before the stream has been waited for.
+class Staging {
+ public:
+  static absl::StatusOr<std::unique_ptr<Staging>> Open(Context& context, int64_t chunk_bytes);
+  ~Staging();
+
+  // Returns with the last chunk queued. Waits only between chunks.
+  absl::Status Upload(absl::Span<const Region<const char>> regions, CallStats& stats);
+  // Waits once for each chunk, and once if there are none, so all earlier work is done on return.
+  absl::Status Download(absl::Span<const Region<char>> regions, CallStats& stats);
+
+ private:
+  Staging(Context& context, char* memory, int64_t chunk_bytes)
+      : context_(context), memory_(memory), chunk_bytes_(chunk_bytes) {}
+  char* ChunkMemory(int number) const { return memory_ + number % 2 * chunk_bytes_; }
+
+  Context& context_;
+  char* memory_;
+  int64_t chunk_bytes_;
+};
+
+}  // namespace gradwire::cuda

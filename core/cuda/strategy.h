@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/cuda/launch.h"
+
+namespace gradwire::cuda {
+
+// How a kernel's points are spread over threads. A block is `width` threads across, each with
+// `lanes` adjacent columns, by height() rows.
+struct Strategy {
+  enum class Kind : uint8_t {
+    // No row reduction. Blocks tile the columns in x and stride over the rows in y.
+    kTiles,
+    // `width` threads own a row, and keep all of it in registers: `packs` of lanes each.
+    kResidentRows,
+    // `width` threads own a row that is too long for that, and read it again for each sweep.
+    kStreamedRows,
+  };
+
+  Kind kind = Kind::kTiles;
+  int lanes = 1;
+  int packs = 1;
+  int width = 1;
+  bool has_tail = false;   // One row, whose last columns may not fill a pack.
+  bool is_wide = false;    // Needs 64-bit offsets.
+  bool is_serial = false;  // One thread visits all of a column, so a scatter needs no atomics.
+  int64_t blocks_x = 1;
+  int64_t blocks_y = 1;
+
+  int height() const { return kBlockThreads / width; }
+};
+
+Strategy ChooseStrategy(const Kernel& kernel, const CodegenOptions& options);
+
+// The least power of two that is at least `count`, within [low, high].
+int PowerOfTwoFor(int64_t count, int low, int high);
+
+}  // namespace gradwire::cuda

@@ -1,0 +1,122 @@
+// Whole programs, on each device.
+#include <gmock/gmock.h>
+
+#include "tests/core/backends/devices.h"
+#include "tests/support/cases.h"
+#include "tests/support/random_graph.h"
+
+namespace gradwire::test {
+namespace {
+
+using enum DType;
+
+TEST_P(DeviceTest, AnswersTheKnownCases) {
+  for (const Case& which : GradientCases()) {
+    EXPECT_TRUE(which.IsAnsweredBy(RunOnDevice(device(), which.call))) << which.name;
+  }
+}
+
+TEST_P(DeviceTest, SmallRandomGraphsMatchTheReference) {
+  const int count = GetParam() == "cpu" ? 1500 : 60;
+  for (int seed = 0; seed < count; ++seed) {
+    EXPECT_TRUE(MatchesReference(device(), RandomGraph(seed, {.operations = 4 + seed % 16})))
+        << "seed " << seed;
+  }
+}
+
+TEST_P(DeviceTest, RandomGraphsOfManyBlocksMatchTheReference) {
+  const int count = GetParam() == "cpu" ? 150 : 20;
+  for (int seed = 0; seed < count; ++seed) {
+    EXPECT_TRUE(MatchesReference(device(), RandomGraph(seed, {.max_elements = 30'000})))
+        << "seed " << seed;
+  }
+}
+
+TEST_P(DeviceTest, TheSameCallGivesTheSameBits) {
+  Random random(1);
+  const Call call{.text = "loss = sum(tanh(table[ids] * w) * dropout(w, 0.5))",
+                  .tensors = {{"table", random.Tensor(kFloat32, {7, 33})},
+                              {"ids", random.Tensor(kInt64, {1500}, -7, 6)},
+                              {"w", random.Tensor(kFloat32, {33})}},
+                  .by = {"table", "w"},
+                  .seed = 5};
+  const auto first = RunOnDevice(device(), call, {.deterministic = true});
+  ASSERT_TRUE(Agree(first, RunOnReference(call)));
+  for (int repeat = 0; repeat < 3; ++repeat) {
+    const auto again = RunOnDevice(device(), call, {.deterministic = true});
+    ASSERT_TRUE(again.ok()) << again.status();
+    EXPECT_EQ(again->outputs, first->outputs);
+    EXPECT_EQ(again->gradients, first->gradients);
+  }
+}
+
+TEST_P(DeviceTest, AnIndexOutOfRangeIsNamedAndTheNextCallWorks) {
+  for (const char* text : {"loss = sum(x[i])", "loss = sum(x.at[i].add(1))",
+                           "loss = sum(x.at[i].set(0))", "loss = cross_entropy(z, i)"}) {
+    std::vector<double> indices(3000, 1);
+    Random random(2);
+    Call call{.text = text,
+              .tensors = {{"x", random.Tensor(kFloat32, {5})},
+                          {"z", random.Tensor(kFloat32, {3000, 5})}}};
+    for (const int64_t bad : {int64_t{5}, int64_t{-6}, int64_t{1} << 50}) {
+      indices.back() = static_cast<double>(bad);
+      call.tensors["i"] = MakeVector(kInt64, indices);
+      const absl::Status status = RunOnDevice(device(), call).status();
+      EXPECT_EQ(status.code(), absl::StatusCode::kInvalidArgument) << text;
+      EXPECT_THAT(std::string(status.message()),
+                  testing::AllOf(testing::HasSubstr("index " + std::to_string(bad)),
+                                 testing::HasSubstr("[2999]"), testing::HasSubstr("line 1")));
+    }
+    indices.back() = 4;
+    call.tensors["i"] = MakeVector(kInt64, indices);
+    EXPECT_TRUE(MatchesReference(device(), call));
+  }
+}
+
+TEST_P(DeviceTest, AMaximumFindsItselfWhenItsOperandIsComputedTwice) {
+  // The backward kernel computes x * a + b afresh, and compares it with the stored maximum.
+  Random random(3);
+  EXPECT_TRUE(
+      MatchesReference(device(), {.text = "loss = sum(max(x * a + b, axis=0)) + max(x * a + b)",
+                                  .tensors = {{"x", random.Tensor(kFloat32, {50, 37})},
+                                              {"a", random.Tensor(kFloat32, {37})},
+                                              {"b", random.Tensor(kFloat32, {37})}},
+                                  .by = {"x", "a", "b"}}));
+}
+
+TEST_P(DeviceTest, LongSumsDoNotStall) {
+  for (const DType dtype : {kFloat16, kBFloat16, kFloat32}) {
+    const auto outcome = RunOnDevice(
+        device(),
+        {.text = "x = tile(x, (150, 1))\nall = mean(x)\ncolumns = mean(x, axis=0)",
+         .tensors = {{"x", MakeTensor(dtype, {1000, 2}, std::vector<double>(2000, 0.75))}},
+         .outputs = {"all", "columns"}});
+    ASSERT_TRUE(outcome.ok()) << outcome.status();
+    EXPECT_TRUE(IsClose(outcome->outputs.at("all"), MakeTensor(dtype, {}, {0.75})));
+    EXPECT_TRUE(IsClose(outcome->outputs.at("columns"), MakeVector(dtype, {0.75, 0.75})));
+  }
+}
+
+TEST_P(DeviceTest, TrafficDoesNotGrowWithSize) {
+  const auto stats_at = [&](const char* text, int64_t rows) {
+    Random random(4);
+    const auto outcome =
+        RunOnDevice(device(), {.text = text,
+                               .tensors = {{"x", random.Tensor(kFloat32, {rows, 12})},
+                                           {"w", random.Tensor(kFloat32, {12, 5})},
+                                           {"s", random.Tensor(kFloat32, {5})},
+                                           {"i", random.Tensor(kInt64, {rows}, 0, 4)}},
+                               .by = {"w"}});
+    EXPECT_TRUE(outcome.ok()) << outcome.status();
+    const CallStats stats = outcome.ok() ? outcome->stats : CallStats{};
+    return std::vector{stats.launches, stats.transfers, stats.host_waits};
+  };
+  for (const char* text : {"loss = sum(x @ w + repeat((w[0] * s)[None, :], len(x), axis=0))",
+                           "loss = (x @ w)[0, 0]", "loss = cross_entropy(x @ w + s, i)",
+                           "loss = sum(w.at[i, i].set(x[:, 0]) ** 2)", "loss = sum(w[i] * s)"}) {
+    EXPECT_EQ(stats_at(text, 7), stats_at(text, 5003)) << text;
+  }
+}
+
+}  // namespace
+}  // namespace gradwire::test

@@ -1,0 +1,82 @@
+// What only the simulator can show: its own counts of the work, and failures on demand.
+#include "core/cuda/cuda_device.h"
+#include "tests/core/cuda/loaded_call.h"
+#include "tests/cuda_sim/control.h"
+
+namespace gradwire::test {
+namespace {
+
+class SimulatedTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_NE(simulator, nullptr) << "run this under scripts/with-cuda-sim";
+    simulator->Reset();
+    device = OpenCudaDevice().value();
+  }
+
+  cuda_sim::Control* simulator = cuda_sim::FindSimulator();
+  std::unique_ptr<Device> device;
+};
+
+TEST_F(SimulatedTest, ReportedTrafficIsWhatTheDriverSawAtEverySize) {
+  std::vector<std::vector<int64_t>> reported;
+  for (const int64_t rows : {3, 700, 20'001}) {
+    const Call call = ClassifierCall(rows, 1);
+    const LoadedCall loaded(*device, call);
+    // Launched one by one, then captured, then replayed.
+    for (int run = 0; run < 3; ++run) {
+      simulator->Reset();
+      CallStats stats;
+      ASSERT_TRUE(loaded.Run(call.tensors, stats).ok());
+      const cuda_sim::Counters seen = simulator->counters();
+      reported.push_back({stats.launches, stats.transfers, stats.host_waits});
+      EXPECT_EQ(reported.back(), (std::vector{seen.launches, seen.transfers, seen.host_waits}));
+      EXPECT_EQ(reported.back(), reported.front());
+    }
+  }
+}
+
+TEST_F(SimulatedTest, AWarmCallIsOneGraphLaunchAndOneWaitAndAllocatesNothing) {
+  const Call call = ClassifierCall(100, 1);
+  const LoadedCall loaded(*device, call);
+  CallStats stats;
+  ASSERT_TRUE(loaded.Run(call.tensors, stats).ok());
+  simulator->Reset();
+  ASSERT_TRUE(loaded.Run(call.tensors, stats).ok());
+  EXPECT_EQ(simulator->counters().graph_launches, 1);
+  EXPECT_EQ(simulator->counters().host_waits, 1);
+  EXPECT_EQ(simulator->counters().allocations, 0);
+}
+
+TEST_F(SimulatedTest, ANewBatchSizeLoadsNoModule) {
+  ASSERT_TRUE(MatchesReference(*device, ClassifierCall(100, 1)));
+  simulator->Reset();
+  ASSERT_TRUE(MatchesReference(*device, ClassifierCall(333, 1)));
+  EXPECT_EQ(simulator->counters().modules_loaded, 0);
+}
+
+TEST_F(SimulatedTest, AFailedAllocationFailsThatCallAlone) {
+  simulator->FailAllocation(1);
+  EXPECT_EQ(RunOnDevice(*device, ClassifierCall(10, 1)).status().code(),
+            absl::StatusCode::kResourceExhausted);
+  EXPECT_TRUE(MatchesReference(*device, ClassifierCall(10, 1)));
+}
+
+TEST_F(SimulatedTest, ALostDeviceIsAnErrorAndNeverAResult) {
+  simulator->LoseDeviceAtLaunch(2);
+  for (int call = 0; call < 2; ++call) {
+    EXPECT_EQ(RunOnDevice(*device, ClassifierCall(10, 1)).status().code(),
+              absl::StatusCode::kInternal);
+  }
+  simulator->Reset();
+}
+
+TEST_F(SimulatedTest, ClosingTheDeviceFreesAllItsMemory) {
+  ASSERT_TRUE(MatchesReference(*device, ClassifierCall(10, 1)));
+  device.reset();
+  EXPECT_EQ(simulator->counters().live_bytes, 0);
+  EXPECT_EQ(simulator->last_fault(), "");
+}
+
+}  // namespace
+}  // namespace gradwire::test
