@@ -45,8 +45,10 @@ def test_a_broken_peer_fails_the_run_but_hides_nothing(tmp_path):
         assert report[name]["gradwire"]["warm_ms"] > 0
 
 
-@pytest.mark.parametrize(("factor", "agrees"), [("1", True), ("1.01", False)])
-def test_only_an_answer_that_agrees_with_a_peers_is_timed(factor, agrees):
+@pytest.mark.parametrize(
+    ("factor", "error"), [("1", None), ("1.01", "its answer differs from eager's by 0.0099")]
+)
+def test_only_an_answer_that_agrees_with_a_peers_is_timed(factor, error):
     class ScaledPeer(Worker):
         def ask(self, command, **arguments):
             if command == "load":
@@ -59,8 +61,8 @@ def test_only_an_answer_that_agrees_with_a_peers_is_timed(factor, agrees):
     finally:
         for worker in workers.values():
             worker.close()
-    assert (ours.error is None) == agrees
-    assert (ours.warm_ms is not None) == agrees
+    assert ours.error == error
+    assert (ours.warm_ms is None) == bool(error)
 
 
 @pytest.mark.parametrize("actual", [{}, {"w": np.ones(1)}, {"w": np.array([1, np.nan])}])
