@@ -26,7 +26,10 @@ std::string FormatBytes(int64_t bytes) {
   if (bytes < 1024) return absl::StrFormat("%d B", bytes);
   double amount = static_cast<double>(bytes) / 1024;
   const char* prefix = "KMGTPE";
-  for (; amount >= 1024; amount /= 1024) ++prefix;
+  while (amount >= 1024) {
+    amount /= 1024;
+    ++prefix;
+  }
   return absl::StrFormat("%.1f %ciB", amount, *prefix);
 }
 

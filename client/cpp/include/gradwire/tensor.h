@@ -69,7 +69,8 @@ class Tensor {
   absl::StatusOr<std::vector<T>> ToVector() const {
     if (dtype_ != DtypeOf<T>()) return WrongDtypeError(DtypeOf<T>());
     const auto* first = reinterpret_cast<const T*>(bytes_->data());
-    return std::vector<T>(first, first + bytes_->size() / sizeof(T));
+    const size_t count = bytes_->size() / sizeof(T);
+    return std::vector<T>(first, first + count);
   }
 
  private:
