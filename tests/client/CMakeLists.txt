@@ -1,0 +1,3 @@
+gradwire_test(client_test SOURCES client_test.cc DEPS gradwire_client)
+target_compile_definitions(client_test PRIVATE GRADWIRE_SERVER_PATH="$<TARGET_FILE:gradwire-server>")
+add_dependencies(client_test gradwire-server)

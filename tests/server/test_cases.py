@@ -1,0 +1,60 @@
+"""The gradient cases of tests/data/cases, through the server."""
+
+import json
+
+import numpy as np
+import pytest
+
+import gradwire
+from tests.harness import ROOT, assert_tensors, refused
+
+CASES = {
+    case["name"]: case
+    for path in sorted((ROOT / "tests" / "data" / "cases").glob("*.json"))
+    for case in json.loads(path.read_text())
+    if case["check"] == "gradient"
+}
+# Each case that needs a function which the language lacks, and that function.
+LACKING = {"unet": "conv", "attention_block": "layer_norm"}
+
+
+def array(tensor):
+    if tensor is None:
+        return None
+    return np.array(tensor["data"], tensor["dtype"]).reshape(tensor["shape"])
+
+
+def arrays(tensors):
+    return {name: array(tensor) for name, tensor in tensors.items()}
+
+
+def by_handle(client, case):
+    params = client.parameters(arrays(case["params"]))
+    graph = client.graph(case["graph"])
+    result = graph.gradient(params, arrays(case["inputs"]), output=case["output"])
+    return result.outputs | result.grads.fetch()
+
+
+def in_one_call(client, case):
+    params, inputs = arrays(case["params"]), arrays(case["inputs"])
+    result = client.gradient(case["graph"], params, inputs, output=case["output"])
+    return result.outputs | result.grads
+
+
+@pytest.mark.parametrize("compute", [by_handle, in_one_call])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in LACKING])
+def test_case(client, name, compute):
+    case = CASES[name]
+    if isinstance(case["expect"], str):
+        with pytest.raises(gradwire.Error) as caught:
+            compute(client, case)
+        assert caught.value.code.name == case["expect"]
+        return
+    expected = {name: array(case["expect"][name]) for name in (case["output"], *case["params"])}
+    assert_tensors(compute(client, case), expected, case["rtol"], case["atol"])
+
+
+@pytest.mark.parametrize(("name", "function"), LACKING.items())
+def test_a_case_is_left_out_only_while_its_function_is_lacking(cpu_client, name, function):
+    with refused("INVALID_ARGUMENT", "INVALID_GRAPH", function):
+        by_handle(cpu_client, CASES[name])
