@@ -1,0 +1,109 @@
+"""Runs each example as a user would. The expected numbers are derived from the mathematics."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.harness import BIN, REAL_GPU, ROOT, run
+
+EXAMPLES = ROOT / "examples"
+
+needs_data = pytest.mark.skipif(
+    REAL_GPU and not Path("/usr/share/datasets/fashion-mnist").is_dir(),
+    reason="this GPU host lacks Fashion-MNIST",
+)
+
+
+def run_example(server, name, *arguments):
+    return run(sys.executable, EXAMPLES / f"{name}.py", *arguments, GRADWIRE_SERVER=server.address)
+
+
+def output_of(server, name, *arguments):
+    finished = run_example(server, name, *arguments)
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stderr == ""
+    return finished.stdout
+
+
+def numbers(text):
+    return [float(number) for number in re.findall(r"-?\d+\.?\d*", text)]
+
+
+def test_every_example_has_a_test():
+    examples = [*EXAMPLES.glob("*.py"), *EXAMPLES.glob("*.cc")]
+    assert examples
+    assert [path.name for path in examples if f"test_{path.stem}" not in globals()] == []
+
+
+def test_add_gradient_sets(server):
+    small, large = map(numbers, output_of(server, "add_gradient_sets").splitlines())
+    assert small[1:3] == [2 + 3, 2**2 + 3**2]
+    assert large[1:] == small[1:]
+
+
+def test_repeated_variance(server):
+    small, small_cost, large, large_cost = map(
+        numbers, output_of(server, "repeated_variance").splitlines()
+    )
+    s = np.array([1.0, 2.0])
+    assert small[1:] == large[1:] == list(2 / s - 2 * 3**2 / s**3)
+    assert large_cost[1] == small_cost[1]
+
+
+def test_action_taken(server):
+    first, loss = output_of(server, "action_taken").split("gradient of loss")
+    assert numbers(first) == [1, 0, 0, 0, 2, 0]
+    assert numbers(loss) == [0.5, -0.5, -6, 6, 1, -1]
+
+
+def test_indexed_write(server):
+    jacobian = np.eye(6, k=-1) - np.diag(2 * np.arange(1, 7)) + 2 * np.eye(6, k=1)
+    assert numbers(output_of(server, "indexed_write"))[:36] == list(jacobian.flat)
+
+
+def test_flat_vector(server):
+    left, right, total = output_of(server, "flat_vector").split("\n", 2)
+    assert "flat, left, right absent, spare absent" in left
+    assert "flat, left absent, right, spare absent" in right
+    assert numbers(total) == [12, 3, -24, -6, 3, 0.75, 12, 6, -12, -6, 3, 1.5, 2, 2]
+    assert "spare: None" in total
+
+
+def test_fit_line(server):
+    finished = run(BIN / "gradwire-fit-line", server.address)
+    assert finished.returncode == 0, finished.stderr
+    assert numbers(finished.stdout) == pytest.approx([1, 3], abs=1e-4)
+
+
+@needs_data
+def test_fashion_mnist(server):
+    output = output_of(server, "fashion_mnist", "--steps=6", "--images=64", "--target=0.3")
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
+    assert len(losses) == 6
+    assert losses[-1] < losses[0] / 2
+
+
+@needs_data
+def test_fashion_mnist_reaches_85_percent(cpu_server):
+    output = output_of(cpu_server, "fashion_mnist")
+    assert float(re.search(r"Test accuracy (\S+)%", output)[1]) >= 85
+    assert "\r" not in output
+
+
+@needs_data
+def test_fashion_mnist_fails_below_its_target(cpu_server):
+    finished = run_example(cpu_server, "fashion_mnist", "--steps=1", "--images=64")
+    assert finished.returncode == 1
+    assert "below the target of 85%" in finished.stderr
+
+
+def test_the_manuals_program_prints_what_it_says(cpu_server):
+    manual = ROOT / "docs" / "clients.md"
+    if not manual.parent.is_dir():
+        pytest.skip("a bundle carries no docs")
+    program = re.search(r"```python\n(.*?)```", manual.read_text(), re.DOTALL)[1]
+    finished = run(sys.executable, "-c", program, GRADWIRE_SERVER=cpu_server.address)
+    assert finished.stdout == re.search(r"print.*  # (.*\n)", program)[1], finished.stderr
