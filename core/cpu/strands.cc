@@ -143,9 +143,14 @@ class StrandFormer {
       AppendMap(operation);
       return;
     }
-    const Link::Kind fold =
-        operation.combiner == Combiner::kSum ? Link::Kind::kSumInto : Link::Kind::kMaxInto;
-    AddLink(FindLink(operation.kind == Kind::kCombine ? Link::Kind::kAddInto : fold), operands[1]);
+    if (operation.kind == Kind::kCombine) {
+      AddLink(FindLink(Link::Kind::kAddInto), operands[1]);
+    } else {
+      const bool is_sum = operation.combiner == Combiner::kSum;
+      AddLink(FindLink(is_sum ? Link::Kind::kSumInto : Link::Kind::kMaxInto), operands[1],
+              Count(registers_));
+      registers_.push_back({.size_bytes = kGranule * sizeof(float)});
+    }
     for (const int operand : operands) --states_[operand].uses_left;
   }
 

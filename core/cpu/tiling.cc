@@ -25,7 +25,7 @@ constexpr int64_t kPanelColumns = kTileElements;
 constexpr int64_t kMinPartColumns = 256;
 constexpr int64_t kWideBlockRows = 64;
 // A block that is swept more than once has to stay in the cache meanwhile.
-constexpr int64_t kSweptBlockElements = 4096;
+constexpr int64_t kSweptBlockElements = 8192;
 
 double WorkOf(const Kernel& kernel) {
   double per_point = 0;

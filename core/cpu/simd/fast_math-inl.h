@@ -1,4 +1,4 @@
-// The common float32 functions, within 4 ulp over the whole range and several times faster than
+// The common float32 functions, within about 4 ulp everywhere and several times faster than
 // SLEEF's. The polynomials are minimax fits for relative error, lowest power first.
 #if defined(GRADWIRE_CPU_FAST_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GRADWIRE_CPU_FAST_MATH_INL_H
@@ -132,9 +132,10 @@ HWY_INLINE Floats Log1pOfFraction(Floats x) {
 HWY_INLINE Floats ErfcOfMagnitude(Floats a) {
   a = AtMost(a, 10.1);
   const Floats inverse = Like(a, 1) / (a + Like(a, 2));
-  const Floats series = Polynomial((a - Like(a, 2)) * inverse, 1.0215827F, -0.68716085F, 0.2794714F,
-                                   -0.036436796F, -0.021502344F, 0.0064384476F, 0.003042607F,
-                                   -0.0007305534F, -0.0005296825F, -4.5503137e-05F);
+  const Floats ratio = hn::MulSub(a + a, inverse, Like(a, 1));  // (a - 2) / (a + 2)
+  const Floats series =
+      Polynomial(ratio, 1.0215827F, -0.68716085F, 0.2794714F, -0.036436796F, -0.021502344F,
+                 0.0064384476F, 0.003042607F, -0.0007305534F, -0.0005296825F, -4.5503137e-05F);
   // exp(-a^2) would magnify the square's rounding, so the square of a's upper bits is kept exact.
   const Floats upper = a & hn::BitCast(Tag<float>(), hn::Set(Tag<uint32_t>(), 0xfffff000));
   const Floats high = hn::Neg(upper * upper);

@@ -2,7 +2,6 @@
 // keeps eight of them in registers, so a link costs its arithmetic and one predictable jump.
 #include "core/cpu/simd/strand.h"
 
-#include <algorithm>
 #include <utility>
 
 // clang-format off
@@ -94,6 +93,14 @@ struct Links {
     return kIsSingle ? KeepFirst<kCombiner>(held, count) : held;
   }
 
+  // Combining lanes is slow, so it waits for the last vectors of the tile.
+  template <Combiner kCombiner>
+  static HWY_INLINE void Fold(Floats x, float* so_far, void* total, int64_t index, int64_t count) {
+    if (index > 0) x = Combine<kCombiner>(x, hn::LoadU(kTag, so_far));
+    hn::StoreU(x, kTag, so_far);
+    if (count <= kStep * int64_t{sizeof...(kVector)}) FoldLanes<kCombiner>(x, total);
+  }
+
   template <Link::Kind kKind, Elementwise kOp>
   static void Run(const Link* link, const Operand* table, int64_t index, int64_t count,
                   Held<kVector>... held) {
@@ -106,8 +113,8 @@ struct Links {
        ...);
     } else if constexpr (kKind == kSumInto || kKind == kMaxInto) {
       constexpr Combiner kCombiner = kKind == kSumInto ? Combiner::kSum : Combiner::kMax;
-      FoldLanes<kCombiner>(CombinePairwise<kCombiner>(Valid<kCombiner>(held, count)...),
-                           table[link->operand].data);
+      Fold<kCombiner>(CombinePairwise<kCombiner>(Valid<kCombiner>(held, count)...),
+                      table[link->second].At<float>(0), table[link->operand].data, index, count);
     } else if constexpr (kKind == kPrefetch) {
       ((kVector * kStep % kGranule == 0 ? __builtin_prefetch(operand + kVector * kStep, 0, 2)
                                         : void()),
@@ -130,7 +137,7 @@ void RunStrand(const Link* links, const Operand* table, int64_t count) {
     Several::Start(links, table, index, count - index);
   }
   for (; index < count; index += kStep) {
-    Single::Start(links, table, index, std::min(count - index, kStep));
+    Single::Start(links, table, index, count - index);
   }
 }
 

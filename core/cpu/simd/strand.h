@@ -18,7 +18,7 @@ struct Link {
     kLoad,           // held = operand. A strand's first link is one of these.
     kStore,          // operand = held
     kAddInto,        // operand += held. Lanes past the count stay as they are.
-    kSumInto,        // Adds all of held to the float64 at operand.
+    kSumInto,        // Adds all of held to the float64 at operand, with a vector of room at second.
     kMaxInto,        // Likewise, for the maximum.
     kPrefetch,       // Starts to bring operand into the cache. Its address need not be valid.
     kEnd,
