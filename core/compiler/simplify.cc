@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/math.h"
 #include "core/compiler/fold.h"
+#include "core/compiler/pick.h"
 #include "core/compiler/views.h"
 #include "core/graph/primitives.h"
 
@@ -16,11 +17,6 @@ namespace {
 using Values = absl::InlinedVector<Value, 3>;
 
 Value Copy(Value x) { return Apply(Elementwise::kCopy, x); }
-
-// The part of x at index 0 of each axis that `shape` has shrunk to 1.
-Value Corner(Value x, const Shape& shape) {
-  return Slice(x, {Dims(shape.size(), 0), Dims(shape.size(), 1)}, shape);
-}
 
 class Simplifier {
  public:
@@ -125,6 +121,9 @@ class Simplifier {
       return Full(graph_, node.type, Scalar::Identity(node.combiner, node.type.dtype));
     }
     x = Strided(x);
+    if (node.combiner == Combiner::kSum && node.axes.size() == 1) {
+      if (const auto sum = SumOfPicked(x, static_cast<int>(node.axes[0]), views_)) return *sum;
+    }
     // Equal values needn't be visited one by one, except for a product.
     Shape visited = VaryingShape(x);
     Dims axes;

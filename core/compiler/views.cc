@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/base/math.h"
+#include "core/graph/primitives.h"
 
 namespace gradwire {
 
@@ -67,6 +68,10 @@ std::optional<Matrix> AsMatrix(const Layout& layout, const Shape& shape) {
     return std::nullopt;
   }
   return matrix;
+}
+
+Value Corner(Value x, const Shape& shape) {
+  return Slice(x, {Dims(shape.size(), 0), Dims(shape.size(), 1)}, shape);
 }
 
 View ViewTable::Of(NodeId id) {

@@ -88,6 +88,24 @@ TEST_P(DeviceTest, ViewsThatStridesCannotExpress) {
   }
 }
 
+TEST_P(DeviceTest, PicksFromEachRowOfViewsAndExpressions) {
+  Random random(7);
+  const Tensors tensors = {{"x", random.Tensor(kFloat32, {6, 6})},
+                           {"h", random.Tensor(kFloat16, {6, 6})},
+                           {"i", random.Tensor(kInt64, {6}, -6, 5)}};
+  for (const char* rows : {"x", "x.T[::-1, ::-1]", "h * x[0]", "log_softmax(x @ x)",
+                           "broadcast_to(x[:, :1], (6, 6))", "concat([x[3:], x[:3]])"}) {
+    Call call{.text = absl::StrCat("z = ", rows, "\ny = z[arange(6), i] + z[i, arange(6)]\n",
+                                   "loss = sum(y * y) + sum(x)"),
+              .tensors = tensors,
+              .by = {"x"},
+              .outputs = {"loss", "y"}};
+    EXPECT_TRUE(MatchesReference(device(), call));
+    call = {.text = absl::StrCat("loss = (", rows, ")[arange(6), i + 12]"), .tensors = tensors};
+    EXPECT_TRUE(absl::IsInvalidArgument(RunOnDevice(device(), call).status())) << rows;
+  }
+}
+
 TEST_P(DeviceTest, ScattersWithRepeatedIndices) {
   for (const DType dtype : {kFloat32, kFloat64, kInt32, kInt64}) {
     for (const int64_t width : {1, 3, 132}) {

@@ -80,6 +80,11 @@ TEST(FusionTest, TheGradientOfTheActionTakenIsOneRowKernel) {
   EXPECT_LT(plan.arena_bytes, kMatrixBytes / 10);
 }
 
+TEST(FusionTest, PickingFromEachRowReadsOnlyWhatIsPicked) {
+  const Plan plan = PlanOf("loss = tanh(x + column)[arange(len(x)), i]");
+  EXPECT_EQ(LargeKernels(plan), 0) << plan;
+}
+
 TEST(FusionTest, ALayerNeedsOneKernelInEachDirectionAndNoTransposedCopy) {
   const Plan plan = PlanOf("loss = sum((relu(x @ w + column) @ w) ** 2)", {"w", "column"});
   EXPECT_EQ(LargeKernels(plan), 3) << plan;
