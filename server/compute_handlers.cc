@@ -13,16 +13,11 @@ namespace {
 
 absl::StatusOr<Destination> DecodeDestination(v1::Destination destination, Destination if_unset) {
   switch (destination) {
-    case v1::DESTINATION_UNSPECIFIED:
-      return if_unset;
-    case v1::DESTINATION_INLINE:
-      return Destination::kFetch;
-    case v1::DESTINATION_KEEP:
-      return Destination::kKeep;
-    case v1::DESTINATION_DROP:
-      return Destination::kDrop;
-    default:
-      return InvalidRequest("unknown destination ", static_cast<int>(destination));
+    case v1::DESTINATION_UNSPECIFIED: return if_unset;
+    case v1::DESTINATION_INLINE: return Destination::kFetch;
+    case v1::DESTINATION_KEEP: return Destination::kKeep;
+    case v1::DESTINATION_DROP: return Destination::kDrop;
+    default: return InvalidRequest("unknown destination ", static_cast<int>(destination));
   }
 }
 

@@ -13,36 +13,21 @@ constexpr size_t kMaxMessageBytes = 1600;
 
 v1::ErrorReason Encode(Reason reason) {
   switch (reason) {
-    case Reason::kInvalidRequest:
-      return v1::ERROR_REASON_INVALID_REQUEST;
-    case Reason::kInvalidTensor:
-      return v1::ERROR_REASON_INVALID_TENSOR;
-    case Reason::kInvalidGraph:
-      return v1::ERROR_REASON_INVALID_GRAPH;
-    case Reason::kIndexOutOfRange:
-      return v1::ERROR_REASON_INDEX_OUT_OF_RANGE;
-    case Reason::kHandleNotFound:
-      return v1::ERROR_REASON_HANDLE_NOT_FOUND;
-    case Reason::kLeaseNotFound:
-      return v1::ERROR_REASON_LEASE_NOT_FOUND;
-    case Reason::kWrongHandleKind:
-      return v1::ERROR_REASON_WRONG_HANDLE_KIND;
-    case Reason::kParametersMismatch:
-      return v1::ERROR_REASON_PARAMETERS_MISMATCH;
-    case Reason::kEmptyGradients:
-      return v1::ERROR_REASON_EMPTY_GRADIENTS;
-    case Reason::kNoWeight:
-      return v1::ERROR_REASON_NO_WEIGHT;
-    case Reason::kReplyTooLarge:
-      return v1::ERROR_REASON_REPLY_TOO_LARGE;
-    case Reason::kOutOfMemory:
-      return v1::ERROR_REASON_OUT_OF_MEMORY;
-    case Reason::kLimitExceeded:
-      return v1::ERROR_REASON_LIMIT_EXCEEDED;
-    case Reason::kServerStopping:
-      return v1::ERROR_REASON_SERVER_STOPPING;
-    case Reason::kServerFault:
-      break;
+    case Reason::kInvalidRequest: return v1::ERROR_REASON_INVALID_REQUEST;
+    case Reason::kInvalidTensor: return v1::ERROR_REASON_INVALID_TENSOR;
+    case Reason::kInvalidGraph: return v1::ERROR_REASON_INVALID_GRAPH;
+    case Reason::kIndexOutOfRange: return v1::ERROR_REASON_INDEX_OUT_OF_RANGE;
+    case Reason::kHandleNotFound: return v1::ERROR_REASON_HANDLE_NOT_FOUND;
+    case Reason::kLeaseNotFound: return v1::ERROR_REASON_LEASE_NOT_FOUND;
+    case Reason::kWrongHandleKind: return v1::ERROR_REASON_WRONG_HANDLE_KIND;
+    case Reason::kParametersMismatch: return v1::ERROR_REASON_PARAMETERS_MISMATCH;
+    case Reason::kEmptyGradients: return v1::ERROR_REASON_EMPTY_GRADIENTS;
+    case Reason::kNoWeight: return v1::ERROR_REASON_NO_WEIGHT;
+    case Reason::kReplyTooLarge: return v1::ERROR_REASON_REPLY_TOO_LARGE;
+    case Reason::kOutOfMemory: return v1::ERROR_REASON_OUT_OF_MEMORY;
+    case Reason::kLimitExceeded: return v1::ERROR_REASON_LIMIT_EXCEEDED;
+    case Reason::kServerStopping: return v1::ERROR_REASON_SERVER_STOPPING;
+    case Reason::kServerFault: break;
   }
   return v1::ERROR_REASON_SERVER_FAULT;
 }

@@ -1,17 +1,14 @@
 #include "server/metrics.h"
 
-#include <prometheus/collectable.h>
 #include <prometheus/counter.h>
-#include <prometheus/exposer.h>
 #include <prometheus/histogram.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
 
-#include <exception>
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
 #include "server/version.h"
 
 namespace gradwire::server {
@@ -57,89 +54,72 @@ prometheus::ClientMetric Sample(int64_t value,
 }
 
 // Figures that the backend keeps anyway, so that calls pay nothing for them.
-class BackendCollector final : public prometheus::Collectable {
- public:
-  explicit BackendCollector(const Backend& backend) : backend_(backend) {}
-
-  std::vector<prometheus::MetricFamily> Collect() const override {
-    const MemoryUsage memory = backend_.engine->device().memory_usage();
-    const CacheUsage cache = backend_.engine->cache_usage();
-    const HandleCounts counts = backend_.handles.counts();
-    std::vector<prometheus::ClientMetric> handles;
-    handles.reserve(counts.size());
-    for (size_t kind = 0; kind < counts.size(); ++kind) {
-      handles.push_back(Sample(counts[kind], {{"kind", std::string(kKindNames[kind])}}));
-    }
-    return {
-        {"gradwire_server_info",
-         "Always 1. The labels describe the server.",
-         MetricType::Gauge,
-         {Sample(1, {{"version", kVersion}, {"device", backend_.device_name}})}},
-        {"gradwire_device_memory_used_bytes",
-         "Device memory in live tensors and running calls.",
-         MetricType::Gauge,
-         {Sample(memory.used_bytes)}},
-        {"gradwire_device_memory_reserved_bytes",
-         "Device memory in use or kept for reuse.",
-         MetricType::Gauge,
-         {Sample(memory.reserved_bytes)}},
-        {"gradwire_device_memory_limit_bytes",
-         "The most device memory that may be reserved.",
-         MetricType::Gauge,
-         {Sample(memory.limit_bytes)}},
-        {"gradwire_handles", "Live handles.", MetricType::Gauge, std::move(handles)},
-        {"gradwire_plan_cache_bytes",
-         "Estimated size of the cached graphs and plans.",
-         MetricType::Gauge,
-         {Sample(cache.size_bytes)}},
-        {"gradwire_plan_cache_hits_total",
-         "Graphs and plans found in the cache.",
-         MetricType::Counter,
-         {Sample(cache.hits)}},
-        {"gradwire_plan_cache_misses_total",
-         "Graphs parsed and plans compiled.",
-         MetricType::Counter,
-         {Sample(cache.misses)}},
-    };
+std::vector<prometheus::MetricFamily> CollectFrom(const Backend& backend) {
+  const MemoryUsage memory = backend.engine->device().memory_usage();
+  const CacheUsage cache = backend.engine->cache_usage();
+  const HandleCounts counts = backend.handles.counts();
+  std::vector<prometheus::ClientMetric> handles;
+  handles.reserve(counts.size());
+  for (size_t kind = 0; kind < counts.size(); ++kind) {
+    handles.push_back(Sample(counts[kind], {{"kind", std::string(kKindNames[kind])}}));
   }
-
- private:
-  const Backend& backend_;
-};
+  return {
+      {"gradwire_server_info",
+       "Always 1. The labels describe the server.",
+       MetricType::Gauge,
+       {Sample(1, {{"version", kVersion}, {"device", backend.device_name}})}},
+      {"gradwire_device_memory_used_bytes",
+       "Device memory in live tensors and running calls.",
+       MetricType::Gauge,
+       {Sample(memory.used_bytes)}},
+      {"gradwire_device_memory_reserved_bytes",
+       "Device memory in use or kept for reuse.",
+       MetricType::Gauge,
+       {Sample(memory.reserved_bytes)}},
+      {"gradwire_device_memory_limit_bytes",
+       "The most device memory that may be reserved.",
+       MetricType::Gauge,
+       {Sample(memory.limit_bytes)}},
+      {"gradwire_handles", "Live handles.", MetricType::Gauge, std::move(handles)},
+      {"gradwire_plan_cache_bytes",
+       "Estimated size of the cached graphs and plans.",
+       MetricType::Gauge,
+       {Sample(cache.size_bytes)}},
+      {"gradwire_plan_cache_hits_total",
+       "Graphs and plans found in the cache.",
+       MetricType::Counter,
+       {Sample(cache.hits)}},
+      {"gradwire_plan_cache_misses_total",
+       "Graphs parsed and plans compiled.",
+       MetricType::Counter,
+       {Sample(cache.misses)}},
+  };
+}
 
 class PrometheusMetrics final : public Metrics {
  public:
-  explicit PrometheusMetrics(const Backend& backend)
-      : collector_(std::make_shared<BackendCollector>(backend)) {}
+  explicit PrometheusMetrics(const Backend& backend) : backend_(backend) {}
 
   std::unique_ptr<CallRecorder> AddMethod(const std::string& name) override {
     return std::make_unique<MethodRecorder>(name, calls_, latencies_);
   }
 
-  absl::StatusOr<Address> Listen(const Address& address) override {
-    try {
-      exposer_ = std::make_unique<prometheus::Exposer>(address.ToString());
-    } catch (const std::exception&) {
-      // The exception's own text is a list of guesses.
-      return CannotListen("metrics", address);
-    }
-    exposer_->RegisterCollectable(registry_);
-    exposer_->RegisterCollectable(collector_);
-    return Address{address.host, exposer_->GetListeningPorts().at(0)};
+  std::string Page() const override {
+    const prometheus::TextSerializer serializer;
+    return serializer.Serialize(registry_.Collect()) + serializer.Serialize(CollectFrom(backend_));
   }
 
  private:
-  const std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
+  const Backend& backend_;
+  prometheus::Registry registry_;
   CounterFamily& calls_ = prometheus::BuildCounter()
                               .Name("gradwire_calls_total")
                               .Help("Finished calls.")
-                              .Register(*registry_);
+                              .Register(registry_);
   HistogramFamily& latencies_ = prometheus::BuildHistogram()
                                     .Name("gradwire_call_duration_seconds")
                                     .Help("Time from a decoded request to its reply.")
-                                    .Register(*registry_);
-  const std::shared_ptr<BackendCollector> collector_;
-  std::unique_ptr<prometheus::Exposer> exposer_;
+                                    .Register(registry_);
 };
 
 }  // namespace

@@ -5,8 +5,6 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
-#include "server/address.h"
 #include "server/backend.h"
 
 namespace gradwire::server {
@@ -27,8 +25,8 @@ class Metrics {
   // The recorder must not outlive this.
   virtual std::unique_ptr<CallRecorder> AddMethod(const std::string& name) = 0;
 
-  // Serves /metrics over HTTP until destruction. Returns the address with the port that it got.
-  virtual absl::StatusOr<Address> Listen(const Address& address) = 0;
+  // In Prometheus's text format. Thread-safe.
+  virtual std::string Page() const = 0;
 };
 
 }  // namespace gradwire::server

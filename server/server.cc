@@ -33,8 +33,9 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   GW_ASSIGN_OR_RETURN(ChosenDevice device, ChooseDevice(options.device));
   std::unique_ptr<Server> server(new Server(std::move(device), options.handles));
   if (options.metrics_listen) {
-    GW_ASSIGN_OR_RETURN(server->metrics_address_,
-                        server->metrics_->Listen(*options.metrics_listen));
+    const auto page = [&metrics = *server->metrics_] { return metrics.Page(); };
+    GW_ASSIGN_OR_RETURN(server->metrics_endpoint_,
+                        MetricsEndpoint::Start(*options.metrics_listen, page));
   }
   GW_RETURN_IF_ERROR(server->Listen(options.listen));
   return server;

@@ -10,6 +10,7 @@
 #include "server/frontend.h"
 #include "server/handle_table.h"
 #include "server/metrics.h"
+#include "server/metrics_endpoint.h"
 
 namespace grpc {
 class Server;
@@ -32,9 +33,11 @@ class Server {
   // Turns unhealthy, refuses new calls, and waits for the running ones.
   ~Server();
 
-  // With the ports that were bound.
+  // With the ports that were bound. The second is null where metrics are off.
   const Address& address() const { return address_; }
-  const std::optional<Address>& metrics_address() const { return metrics_address_; }
+  const Address* metrics_address() const {
+    return metrics_endpoint_ ? &metrics_endpoint_->address() : nullptr;
+  }
   Backend& backend() { return backend_; }
 
  private:
@@ -47,7 +50,7 @@ class Server {
   const std::unique_ptr<Frontend> frontend_;
   std::unique_ptr<grpc::Server> grpc_server_;
   Address address_;
-  std::optional<Address> metrics_address_;
+  std::unique_ptr<MetricsEndpoint> metrics_endpoint_;
 };
 
 }  // namespace gradwire::server

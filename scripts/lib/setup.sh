@@ -9,7 +9,7 @@ CUDA_WHEELS=$BUILD/cuda-wheels
 BUILD_PACKAGES=(
   g++ cmake ninja-build ccache mold pkg-config python3-venv
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev
-  prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev
+  prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev libcpp-httplib-dev
   libdnnl-dev libopenblas-openmp-dev ocl-icd-opencl-dev libhwy-dev libsleef-dev
   libspdlog-dev nlohmann-json3-dev libcli11-dev libgtest-dev libgmock-dev
   dataset-fashion-mnist

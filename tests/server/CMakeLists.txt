@@ -1,6 +1,6 @@
 gradwire_test(server_test
-  SOURCES flags_test.cc handle_table_test.cc wire_test.cc
-  DEPS gradwire_server)
+  SOURCES flags_test.cc handle_table_test.cc running_server_test.cc wire_test.cc
+  DEPS gradwire_server PkgConfig::httplib)
 
 if(GRADWIRE_HAS_CUDA)
   # Beside the simulator's libraries, so that it travels with them.
