@@ -57,6 +57,7 @@ def test_metrics_follow_calls_latency_and_memory(server, client):
     assert growth['gradwire_calls_total{code="INVALID_ARGUMENT",method="CreateGraph"}'] == 1
     assert growth['gradwire_call_duration_seconds_count{method="CreateGraph"}'] == 1
     assert growth["gradwire_device_memory_used_bytes"] >= 400_000
+    assert [name for name in after if not name.startswith("gradwire_")] == []
     assert [name for name in after if "secret" in name or params.handle in name] == []
 
 
