@@ -14,41 +14,41 @@ using std::chrono::seconds;
 class HandleTableTest : public testing::Test {
  protected:
   std::string Add(Object object, absl::string_view lease = "") {
-    std::string handle = table.NewHandle(object).value();
-    table.Add(handle, std::move(object), lease);
+    std::string handle = table_.NewHandle(object).value();
+    table_.Add(handle, std::move(object), lease);
     return handle;
   }
 
-  bool IsLive(absl::string_view handle) { return table.FindAny(handle).ok(); }
-  bool IsFreed() const { return graph.use_count() == 1; }
+  bool IsLive(absl::string_view handle) { return table_.FindAny(handle).ok(); }
+  bool IsFreed() const { return graph_.use_count() == 1; }
 
   void Wait(int count) {
-    now += seconds(count);
-    table.Sweep();
+    now_ += seconds(count);
+    table_.Sweep();
   }
 
-  Clock::time_point now;
-  HandleTable table{
-      {.idle_timeout = seconds(100), .max_handles = 50, .now = [this] { return now; }}};
-  const GraphRef graph = std::make_shared<ParsedGraph>();
+  Clock::time_point now_;
+  HandleTable table_{
+      {.idle_timeout = seconds(100), .max_handles = 50, .now = [this] { return now_; }}};
+  const GraphRef graph_ = std::make_shared<ParsedGraph>();
 };
 
 TEST_F(HandleTableTest, ExpiryFreesALeaseWithAllThatItOwns) {
   const std::string lease = Add(Lease{seconds(10)});
-  const std::string handle = Add(graph, lease);
+  const std::string handle = Add(graph_, lease);
   Wait(9);
   EXPECT_FALSE(IsFreed());
   Wait(1);
   EXPECT_TRUE(IsFreed());
-  EXPECT_EQ(table.counts(), HandleCounts());
-  EXPECT_EQ(ReasonOf(table.Find<GraphRef>(handle).status()), Reason::kHandleNotFound);
-  EXPECT_EQ(ReasonOf(table.Find<Lease>(lease).status()), Reason::kLeaseNotFound);
+  EXPECT_EQ(table_.counts(), HandleCounts());
+  EXPECT_EQ(ReasonOf(table_.Find<GraphRef>(handle).status()), Reason::kHandleNotFound);
+  EXPECT_EQ(ReasonOf(table_.Find<Lease>(lease).status()), Reason::kLeaseNotFound);
 }
 
 TEST_F(HandleTableTest, UsingOneObjectRenewsItsWholeLease) {
   const std::string lease = Add(Lease{seconds(10)});
-  const std::string used = Add(graph, lease);
-  const std::string unused = Add(graph, lease);
+  const std::string used = Add(graph_, lease);
+  const std::string unused = Add(graph_, lease);
   for (int i = 0; i < 30; ++i) {
     Wait(9);
     ASSERT_TRUE(IsLive(used));
@@ -58,15 +58,15 @@ TEST_F(HandleTableTest, UsingOneObjectRenewsItsWholeLease) {
 
 TEST_F(HandleTableTest, ExpiredLeaseCannotBeRevivedBeforeTheSweep) {
   const std::string lease = Add(Lease{seconds(10)});
-  now += seconds(10);
+  now_ += seconds(10);
   EXPECT_FALSE(IsLive(lease));
-  EXPECT_FALSE(IsLive(Add(graph, lease)));
+  EXPECT_FALSE(IsLive(Add(graph_, lease)));
   EXPECT_TRUE(IsFreed());
 }
 
 TEST_F(HandleTableTest, ObjectsWithNoLeaseExpireOneByOne) {
-  const std::string used = Add(graph);
-  const std::string unused = Add(graph);
+  const std::string used = Add(graph_);
+  const std::string unused = Add(graph_);
   Wait(60);
   EXPECT_TRUE(IsLive(used));
   Wait(60);
@@ -78,34 +78,34 @@ TEST_F(HandleTableTest, ObjectsWithNoLeaseExpireOneByOne) {
 
 TEST_F(HandleTableTest, ReleasingTwiceIsHarmlessAndSparesTheLease) {
   const std::string lease = Add(Lease{seconds(10)});
-  const std::string handle = Add(graph, lease);
-  table.Release(handle);
-  table.Release(handle);
+  const std::string handle = Add(graph_, lease);
+  table_.Release(handle);
+  table_.Release(handle);
   EXPECT_TRUE(IsFreed());
   EXPECT_TRUE(IsLive(lease));
 }
 
 TEST_F(HandleTableTest, RevokingSparesOtherLeases) {
   const std::string revoked = Add(Lease{seconds(10)});
-  const std::string lost = Add(graph, revoked);
-  const std::string kept = Add(graph, Add(Lease{seconds(10)}));
-  table.Release(revoked);
+  const std::string lost = Add(graph_, revoked);
+  const std::string kept = Add(graph_, Add(Lease{seconds(10)}));
+  table_.Release(revoked);
   EXPECT_FALSE(IsLive(lost));
   EXPECT_TRUE(IsLive(kept));
 }
 
 TEST_F(HandleTableTest, WrongKindAndMissingHandleAreNotMistakenForDeadOnes) {
-  EXPECT_EQ(ReasonOf(table.Find<ParametersRef>(Add(graph)).status()), Reason::kWrongHandleKind);
-  EXPECT_EQ(ReasonOf(table.Find<ParametersRef>("").status()), Reason::kInvalidRequest);
+  EXPECT_EQ(ReasonOf(table_.Find<ParametersRef>(Add(graph_)).status()), Reason::kWrongHandleKind);
+  EXPECT_EQ(ReasonOf(table_.Find<ParametersRef>("").status()), Reason::kInvalidRequest);
 }
 
 TEST_F(HandleTableTest, FullTableRefusesUntilSomethingIsReleased) {
   std::set<std::string> handles;
-  for (int i = 0; i < 50; ++i) handles.insert(Add(graph));
+  for (int i = 0; i < 50; ++i) handles.insert(Add(graph_));
   EXPECT_EQ(handles.size(), 50);
-  EXPECT_EQ(ReasonOf(table.NewHandle(graph).status()), Reason::kLimitExceeded);
-  table.Release(*handles.begin());
-  EXPECT_FALSE(handles.contains(Add(graph)));
+  EXPECT_EQ(ReasonOf(table_.NewHandle(graph_).status()), Reason::kLimitExceeded);
+  table_.Release(*handles.begin());
+  EXPECT_FALSE(handles.contains(Add(graph_)));
 }
 
 }  // namespace
