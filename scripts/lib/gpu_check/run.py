@@ -22,10 +22,10 @@ SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
 SIMULATED = "SIMULATED: this proves the bundle, and says nothing about a real GPU or about speed."
 
 
-def gtest_job(program: Path, shard: int, shard_count: int, options: argparse.Namespace) -> Job:
+def gtest_job(program: Path, shard: int, shard_count: int, test_filter: str) -> Job:
     return Job(
         program.name,
-        [str(program), f"--gtest_filter={options.filter}"],
+        [str(program), f"--gtest_filter={test_filter}"],
         {"GTEST_TOTAL_SHARDS": str(shard_count), "GTEST_SHARD_INDEX": str(shard % shard_count)},
         # compute-sanitizer can return 0 for a program that it failed to run.
         closing_text="[  PASSED  ]",
@@ -39,10 +39,11 @@ def gtest_programs(options: argparse.Namespace) -> list[Path]:
 
 
 def test_jobs(options: argparse.Namespace) -> list[Job]:
-    # Most of a test's time goes to compiling kernels, which the cores can share.
-    shard_count = max(1, CORES // 2)
+    # Most of a test's time goes to compiling kernels, which the cores can share. The count is odd
+    # because tests alternate between the two devices.
+    shard_count = CORES // 2 | 1
     return [
-        gtest_job(program, shard, shard_count, options)
+        gtest_job(program, shard, shard_count, options.filter)
         for program in gtest_programs(options)
         for shard in range(shard_count)
     ]
@@ -53,7 +54,7 @@ def pytest_jobs(options: argparse.Namespace) -> list[Job]:
         Job(
             f"pytest {file.parent.relative_to(ROOT)}",
             [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(file)],
-            {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+            {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200"},
         )
         for file in sorted(ROOT.glob("tests/**/test_*.py"))
     ]
@@ -66,11 +67,12 @@ def sanitizer_jobs(options: argparse.Namespace) -> list[Job]:
     sanitizer = shutil.which("compute-sanitizer") or str(TOOLKIT / "bin" / "compute-sanitizer")
     # Some tests make a call fail on purpose, and a shard may hold none that uses the GPU.
     flags = ["--error-exitcode=86", "--report-api-errors=no", "--require-cuda-init=no"]
+    without_cpu = options.filter + (":" if "-" in options.filter else "-") + "*/cpu"
     jobs = []
     for index, tool in enumerate(options.sanitizers):
         for program in gtest_programs(options):
             for shard in range(index * shards_each, (index + 1) * shards_each):
-                job = gtest_job(program, shard, shard_count, options)
+                job = gtest_job(program, shard, shard_count, without_cpu)
                 job.name = tool
                 job.command[:0] = [sanitizer, f"--tool={tool}", *flags]
                 jobs.append(job)
