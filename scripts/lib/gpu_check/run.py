@@ -88,7 +88,9 @@ def bench_jobs(options: argparse.Namespace) -> list[Job]:
         command += ["--size=tiny", "--peers=none"]
     elif options.peers:
         command += ["--peers", *options.peers]
-    return [Job("bench", command)]
+    # The output goes into the summary, so the peers' warnings and tracebacks go elsewhere.
+    divert_errors = ["sh", "-c", 'exec "$@" 2>"$0"', str(options.logs / "bench-errors.log")]
+    return [Job("bench", [*divert_errors, *command])]
 
 
 # Each stage's jobs, and its share of the time. What a stage leaves goes to the later ones.
@@ -190,7 +192,7 @@ def main() -> int:
         stage_rows = summarize_by_name(jobs)
         rows += stage_rows
         if stage == "bench":
-            report.append("\n".join(jobs[0].output.splitlines()[-30:]))
+            report.append(jobs[0].output.strip())
         elif not any(row.passed or row.problems for row in stage_rows):
             rows.append(Row(stage, 0, 0, 0, ["no test ran"]))
 
