@@ -4,15 +4,16 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET GLOBAL cpp-httplib)
 
+add_subdirectory(standard_protos)
+
 gradwire_library(gradwire_server
   SOURCES address.cc call_context.cc compute_handlers.cc device_choice.cc error_details.cc flags.cc
-          frontend.cc gradient_handlers.cc handle_table.cc info_handlers.cc lifetime_handlers.cc
-          log.cc messages.cc metrics.cc metrics_endpoint.cc parameter_handlers.cc reverse_axes.cc
-          server.cc tensor_codec.cc
+          frontend.cc gradient_handlers.cc handle_table.cc health.cc info_handlers.cc
+          lifetime_handlers.cc log.cc messages.cc metrics.cc metrics_endpoint.cc
+          parameter_handlers.cc reverse_axes.cc server.cc tensor_codec.cc
   DEPS gradwire_engine gradwire_proto
-  PRIVATE_DEPS gradwire_cpu gradwire_cuda CLI11::CLI11 gRPC::grpc++_reflection prometheus-cpp::core
-               PkgConfig::httplib spdlog::spdlog)
+  PRIVATE_DEPS gradwire_cpu gradwire_cuda gradwire_health_proto CLI11::CLI11
+               gRPC::grpc++_reflection prometheus-cpp::core PkgConfig::httplib spdlog::spdlog)
 target_compile_definitions(gradwire_server PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
 
-add_subdirectory(reflection)
-gradwire_executable(gradwire-server SOURCES main.cc DEPS gradwire_server gradwire_reflected_schemas)
+gradwire_executable(gradwire-server SOURCES main.cc DEPS gradwire_server gradwire_error_info_proto)

@@ -52,6 +52,7 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
 
   grpc::Service& grpc_service() override { return *this; }
   void RefuseNewCalls() override { stopping_ = true; }
+  bool refusing() const override { return stopping_; }
   bool idle() const override { return running_calls_ == 0; }
 
 #define GW_SERVE(Method)                                                                     \

@@ -22,6 +22,7 @@ class Frontend {
 
   // From now on, new calls are UNAVAILABLE.
   virtual void RefuseNewCalls() = 0;
+  virtual bool refusing() const = 0;
   // Whether no handler is running.
   virtual bool idle() const = 0;
 };

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "server/flags.h"
 #include "server/log.h"
 #include "server/server.h"
@@ -36,6 +37,8 @@ void Announce(Server& server) {
 }
 
 int Run(const ServerOptions& options) {
+  // Debian builds Abseil with this debugging aid on, which slows every lock, gRPC's too.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   StopOn(SIGTERM);
   StopOn(SIGINT);
   std::signal(SIGPIPE, SIG_IGN);  // Whoever read the announcement may have closed the pipe.

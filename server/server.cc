@@ -1,7 +1,7 @@
 #include "server/server.h"
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/impl/service_type.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -11,12 +11,11 @@
 #include <utility>
 
 #include "core/base/status.h"
+#include "server/health.h"
 #include "server/tensor_codec.h"
 
 namespace gradwire::server {
 namespace {
-
-constexpr const char* kServiceName = "gradwire.v1.GradwireService";
 
 // gRPC ends a thread that finishes a call while this many are waiting. Its default of 2 would start
 // a thread for nearly every call of concurrent clients.
@@ -27,7 +26,8 @@ constexpr int kMaxIdleThreads = 16;
 Server::Server(ChosenDevice device, const HandleOptions& handles)
     : backend_(std::move(device.engine), std::move(device.reason), handles),
       metrics_(Metrics::Create(backend_)),
-      frontend_(Frontend::Create(backend_, *metrics_)) {}
+      frontend_(Frontend::Create(backend_, *metrics_)),
+      health_(MakeHealthService(*frontend_)) {}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options) {
   GW_ASSIGN_OR_RETURN(ChosenDevice device, ChooseDevice(options.device));
@@ -42,7 +42,6 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
 }
 
 absl::Status Server::Listen(const Address& address) {
-  grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
   address_ = address;
@@ -53,15 +52,14 @@ absl::Status Server::Listen(const Address& address) {
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
   builder.RegisterService(&frontend_->grpc_service());
+  builder.RegisterService(health_.get());
   grpc_server_ = builder.BuildAndStart();
   if (grpc_server_ == nullptr) return CannotListen("gRPC", address);
-  grpc_server_->GetHealthCheckService()->SetServingStatus(kServiceName, true);
   return absl::OkStatus();
 }
 
 Server::~Server() {
   if (grpc_server_ == nullptr) return;
-  grpc_server_->GetHealthCheckService()->Shutdown();
   frontend_->RefuseNewCalls();
   while (!frontend_->idle()) std::this_thread::sleep_for(std::chrono::milliseconds(5));
   // gRPC's own drain also waits for idle clients to say goodbye, which some never do. So it gets

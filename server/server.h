@@ -48,6 +48,7 @@ class Server {
   Backend backend_;
   const std::unique_ptr<Metrics> metrics_;
   const std::unique_ptr<Frontend> frontend_;
+  const std::unique_ptr<grpc::Service> health_;
   std::unique_ptr<grpc::Server> grpc_server_;
   Address address_;
   std::unique_ptr<MetricsEndpoint> metrics_endpoint_;

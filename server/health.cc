@@ -1,0 +1,55 @@
+#include "server/health.h"
+
+#include <chrono>
+#include <thread>
+
+#include "health.grpc.pb.h"
+
+namespace gradwire::server {
+namespace {
+
+using grpc::health::v1::HealthCheckRequest;
+using grpc::health::v1::HealthCheckResponse;
+
+class HealthService final : public grpc::health::v1::Health::Service {
+ public:
+  explicit HealthService(const Frontend& frontend) : frontend_(frontend) {}
+
+  grpc::Status Check(grpc::ServerContext* /*context*/, const HealthCheckRequest* request,
+                     HealthCheckResponse* reply) override {
+    reply->set_status(StatusOf(*request));
+    if (reply->status() != HealthCheckResponse::SERVICE_UNKNOWN) return grpc::Status::OK;
+    return {grpc::StatusCode::NOT_FOUND, "unknown service"};
+  }
+
+  grpc::Status Watch(grpc::ServerContext* context, const HealthCheckRequest* request,
+                     grpc::ServerWriter<HealthCheckResponse>* writer) override {
+    HealthCheckResponse sent;
+    while (!context->IsCancelled()) {
+      if (const auto status = StatusOf(*request); status != sent.status()) {
+        sent.set_status(status);
+        writer->Write(sent);
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    }
+    return grpc::Status::CANCELLED;
+  }
+
+ private:
+  HealthCheckResponse::ServingStatus StatusOf(const HealthCheckRequest& request) const {
+    if (!request.service().empty() && request.service() != "gradwire.v1.GradwireService") {
+      return HealthCheckResponse::SERVICE_UNKNOWN;
+    }
+    return frontend_.refusing() ? HealthCheckResponse::NOT_SERVING : HealthCheckResponse::SERVING;
+  }
+
+  const Frontend& frontend_;
+};
+
+}  // namespace
+
+std::unique_ptr<grpc::Service> MakeHealthService(const Frontend& frontend) {
+  return std::make_unique<HealthService>(frontend);
+}
+
+}  // namespace gradwire::server

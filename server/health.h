@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "server/frontend.h"
+
+namespace gradwire::server {
+
+// grpc.health.v1.Health, which reports SERVING until the frontend refuses calls.
+//
+// gRPC's built-in one uses the callback API. That starts polling threads, through which all the
+// other calls then take a detour.
+std::unique_ptr<grpc::Service> MakeHealthService(const Frontend& frontend);
+
+}  // namespace gradwire::server
