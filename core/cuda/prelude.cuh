@@ -147,6 +147,18 @@ GENERIC T op_chain(T cotangent, T slope) { return cotangent == 0 ? T(0) : cotang
 GENERIC T op_maximum(T a, T b) { return a > b || a != a ? a : b; }
 GENERIC T op_minimum(T a, T b) { return a < b || a != a ? a : b; }
 
+#if __CUDA_ARCH__ >= 800
+// One instruction in place of three.
+FUNCTION float op_maximum(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+FUNCTION float op_minimum(float a, float b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+#endif
+
 GENERIC T op_sigmoid(T x) {
   const T small = exp(-fabs(x));
   return (x < 0 ? small : T(1)) / (1 + small);

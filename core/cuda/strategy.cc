@@ -14,6 +14,7 @@ constexpr int kValueRegisters = 112;
 // Beyond this much work for each thread, more lanes only make the code larger.
 constexpr int kMaxUnrolledCost = 2400;
 constexpr int kMaxPacks = 4;
+constexpr int kMinHeight = 8;
 constexpr int64_t kMaxBlocksY = 65535;
 
 // Blocks for each multiprocessor. Each block of a reduction leaves partial results to be read back.
@@ -96,7 +97,7 @@ void ShapeTiles(const Kernel& kernel, const CodegenOptions& options, Strategy& s
   const bool reduces = reduces_columns || HasSink(kernel, Sink::Kind::kTotalReduce);
   const int64_t packs = CeilDiv(kernel.columns(), strategy.lanes);
   // Taller blocks leave fewer partial results for each column.
-  const int min_height = reduces_columns ? PowerOfTwoFor(kernel.rows(), 1, 8) : 1;
+  const int min_height = reduces_columns ? PowerOfTwoFor(kernel.rows(), 1, kMinHeight) : 1;
   strategy.width =
       strategy.is_serial ? kBlockThreads : PowerOfTwoFor(packs, 1, kBlockThreads / min_height);
   const int64_t blocks =

@@ -135,7 +135,7 @@ def test_what_is_no_tensor_is_named(client, value):
 
 
 def test_bfloat16_is_that_of_ml_dtypes(client):
-    x = np.array([[1.5, -3], [2**100, 0]], pytest.importorskip("ml_dtypes").bfloat16).T
+    x = np.array([[1.5, -3], [2.0**100, 0]], pytest.importorskip("ml_dtypes").bfloat16).T
     found = client.parameters({"x": x}).fetch()["x"]
     assert (found.dtype, found.tolist()) == (x.dtype, x.tolist())
 

@@ -100,10 +100,9 @@ def test_fashion_mnist_fails_below_its_target(cpu_server):
     assert "below the target of 85%" in finished.stderr
 
 
-def test_the_manuals_program_prints_what_it_says(cpu_server):
-    manual = ROOT / "docs" / "clients.md"
-    if not manual.parent.is_dir():
-        pytest.skip("a bundle carries no docs")
+@pytest.mark.parametrize("page", ["README.md", "docs/clients.md"])
+def test_the_manuals_program_prints_what_it_says(cpu_server, page):
+    manual = ROOT / page
     program = re.search(r"```python\n(.*?)```", manual.read_text(), re.DOTALL)[1]
     finished = run(sys.executable, "-c", program, GRADWIRE_SERVER=cpu_server.address)
     assert finished.stdout == re.search(r"print.*  # (.*\n)", program)[1], finished.stderr

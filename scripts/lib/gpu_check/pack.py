@@ -18,9 +18,11 @@ MAX_ARCHIVE_MIB = 60
 
 SOURCES = [
     "LICENSE",
+    "README.md",
     "pyproject.toml",
     "bench/**/*.py",
     "client/python/gradwire/**/*.py",
+    "docs/*.md",
     "examples/**/*.py",
     "scripts/lib/gpu_check/*.py",
     "scripts/with-cuda-sim",

@@ -18,7 +18,14 @@ ROOT = Path(__file__).resolve().parents[3]
 TOOLKIT = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda")
 CORES = len(os.sched_getaffinity(0))
 
-SANITIZERS = ("memcheck", "racecheck", "initcheck", "synccheck")
+# Each tool's own flags.
+SANITIZERS: dict[str, list[str]] = {
+    "memcheck": [],
+    "racecheck": [],
+    # A call's results come back as one copy, with the unwritten gaps that align them.
+    "initcheck": ["--check-api-memory-access=no"],
+    "synccheck": [],
+}
 SIMULATED = "SIMULATED: this proves the bundle, and says nothing about a real GPU or about speed."
 
 
@@ -74,7 +81,7 @@ def sanitizer_jobs(options: argparse.Namespace) -> list[Job]:
             for shard in range(index * shards_each, (index + 1) * shards_each):
                 job = gtest_job(program, shard, shard_count, without_cpu)
                 job.name = tool
-                job.command[:0] = [sanitizer, f"--tool={tool}", *flags]
+                job.command[:0] = [sanitizer, f"--tool={tool}", *flags, *SANITIZERS[tool]]
                 jobs.append(job)
     return jobs
 
@@ -111,7 +118,7 @@ def parse_options() -> argparse.Namespace:
     add("--logs", type=Path, default=ROOT / "logs", metavar="FOLDER")
     add("--programs", nargs="+", choices=programs, default=programs)
     add("--filter", default="*", help="a GoogleTest filter, for the tests and the sanitizer")
-    add("--sanitizers", nargs="+", choices=SANITIZERS, default=SANITIZERS)
+    add("--sanitizers", nargs="+", choices=SANITIZERS, default=list(SANITIZERS))
     add("--sanitizer-share", type=float, default=0.25, help="of the tests, for each tool")
     add("--workloads", nargs="+", help="the benchmark's")
     add("--peers", nargs="+", help="the benchmark's: eager, compile, jax or none")
