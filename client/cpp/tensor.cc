@@ -10,22 +10,14 @@ static_assert(std::endian::native == std::endian::little, "elements go on the wi
 
 absl::string_view DtypeName(Dtype dtype) {
   switch (dtype) {
-    case Dtype::kBool:
-      return "bool";
-    case Dtype::kUint8:
-      return "uint8";
-    case Dtype::kInt32:
-      return "int32";
-    case Dtype::kInt64:
-      return "int64";
-    case Dtype::kFloat16:
-      return "float16";
-    case Dtype::kBFloat16:
-      return "bfloat16";
-    case Dtype::kFloat32:
-      return "float32";
-    case Dtype::kFloat64:
-      return "float64";
+    case Dtype::kBool: return "bool";
+    case Dtype::kUint8: return "uint8";
+    case Dtype::kInt32: return "int32";
+    case Dtype::kInt64: return "int64";
+    case Dtype::kFloat16: return "float16";
+    case Dtype::kBFloat16: return "bfloat16";
+    case Dtype::kFloat32: return "float32";
+    case Dtype::kFloat64: return "float64";
   }
   return "unknown";
 }

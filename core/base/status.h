@@ -16,12 +16,10 @@
 #define GW_ASSIGN_OR_RETURN(target, ...) \
   GW_ASSIGN_OR_RETURN_AS(GW_JOIN(gw_result_, __LINE__), target, __VA_ARGS__)
 
-// NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration.
 #define GW_ASSIGN_OR_RETURN_AS(result, target, ...)    \
   auto result = (__VA_ARGS__);                         \
   if (!result.ok()) return std::move(result).status(); \
   target = *std::move(result)
-// NOLINTEND(bugprone-macro-parentheses)
 
 #define GW_JOIN(a, b) GW_JOIN_TOKENS(a, b)
 #define GW_JOIN_TOKENS(a, b) a##b

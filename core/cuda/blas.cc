@@ -27,7 +27,7 @@ struct Cublas {
                          long long, int, cublasComputeType_t, cublasGemmAlgo_t) = nullptr;
 };
 
-// NOLINTNEXTLINE(performance-no-int-to-ptr): the driver deals in integers, and cuBLAS in pointers.
+// The driver deals in integers, and cuBLAS in pointers.
 void* AsPointer(uintptr_t address) { return reinterpret_cast<void*>(address); }
 
 // A row-major matrix is its own transpose to cuBLAS, which is column-major.

@@ -8,19 +8,29 @@ using i64 = long long;
 using u64 = unsigned long long;
 
 #define FUNCTION __device__ __forceinline__
-#define GENERIC template <class T> FUNCTION
+#define GENERIC      \
+  template <class T> \
+  FUNCTION
 
 constexpr u32 kBlock = 256;
 
 // Storage.
 
-struct f16 { u16 bits; };
-struct bf16 { u16 bits; };
-struct boolean { u8 byte; };
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
+struct boolean {
+  u8 byte;
+};
 
 // Moves as one access of up to 128 bits.
 template <class T, int N>
-struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T lane[N]; };
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+  T lane[N];
+};
 
 GENERIC T widen(T x) { return x; }
 FUNCTION int widen(u8 x) { return x; }
@@ -80,7 +90,8 @@ GENERIC T bits_of(T x) { return x; }
 FUNCTION u32 bits_of(int x) { return x; }
 FUNCTION u64 bits_of(i64 x) { return x; }
 
-template <class T> constexpr bool kIsFloat = T(0.5) != T(0);
+template <class T>
+constexpr bool kIsFloat = T(0.5) != T(0);
 
 GENERIC T op_negate(T x) { return T(-bits_of(x)); }
 GENERIC T op_add(T a, T b) { return T(bits_of(a) + bits_of(b)); }
@@ -90,8 +101,10 @@ GENERIC T op_divide(T a, T b) { return a / b; }
 GENERIC T op_sign(T x) { return x > 0 ? T(1) : x < 0 ? T(-1) : x != x ? x : T(0); }
 
 GENERIC T op_abs(T x) {
-  if constexpr (kIsFloat<T>) return fabs(x);
-  else return x < 0 ? op_negate(x) : x;
+  if constexpr (kIsFloat<T>)
+    return fabs(x);
+  else
+    return x < 0 ? op_negate(x) : x;
 }
 
 GENERIC T op_modulo(T a, T b) {
@@ -134,11 +147,13 @@ GENERIC T op_power(T base, T exponent) {
   }
 }
 
+// clang-format off
 #define AS_IN_C(name) GENERIC T op_##name(T x) { return name(x); }
 AS_IN_C(exp) AS_IN_C(expm1) AS_IN_C(log) AS_IN_C(log1p) AS_IN_C(log2) AS_IN_C(sqrt)
 AS_IN_C(sin) AS_IN_C(cos) AS_IN_C(tan) AS_IN_C(asin) AS_IN_C(acos) AS_IN_C(atan)
 AS_IN_C(sinh) AS_IN_C(cosh) AS_IN_C(tanh) AS_IN_C(asinh) AS_IN_C(acosh) AS_IN_C(atanh)
-AS_IN_C(erf) AS_IN_C(erfc) AS_IN_C(lgamma) AS_IN_C(floor) AS_IN_C(ceil)
+AS_IN_C(erf) AS_IN_C(erfc) AS_IN_C(lgamma) AS_IN_C(floor) AS_IN_C(ceil);
+// clang-format on
 
 GENERIC T op_round(T x) { return rint(x); }
 GENERIC T op_atan2(T y, T x) { return atan2(y, x); }
@@ -228,14 +243,22 @@ GENERIC T op_uniform(i64 key, i64 counter) {
       b += keys[(injection + 1) % 3] + injection;
     }
   }
-  if constexpr (sizeof(T) == 4) return float(a >> 8) * 0x1p-24f;
-  else return double((u64(a) << 32 | b) >> 11) * 0x1p-53;
+  if constexpr (sizeof(T) == 4)
+    return float(a >> 8) * 0x1p-24f;
+  else
+    return double((u64(a) << 32 | b) >> 11) * 0x1p-53;
 }
 
 // Reductions.
 
-#define COMBINER(name) struct combine_##name { GENERIC static T of(T a, T b) { return op_##name(a, b); } };
-COMBINER(add) COMBINER(multiply) COMBINER(maximum) COMBINER(minimum)
+#define COMBINER(name)                                        \
+  struct combine_##name {                                     \
+    GENERIC static T of(T a, T b) { return op_##name(a, b); } \
+  }
+COMBINER(add);
+COMBINER(multiply);
+COMBINER(maximum);
+COMBINER(minimum);
 
 GENERIC T exchange(T x, u32 mask) { return __shfl_xor_sync(0xffffffff, x, mask); }
 FUNCTION bool exchange(bool x, u32 mask) { return exchange(int(x), mask) != 0; }
@@ -314,8 +337,10 @@ FUNCTION void swap_until_combined(T* to, T x) {
 
 template <class Combine, class T>
 FUNCTION void scatter(Combine, T* to, T x) {
-  if constexpr (sizeof(T) == 4) swap_until_combined<Combine, u32>(to, x);
-  else swap_until_combined<Combine, u64>(to, x);
+  if constexpr (sizeof(T) == 4)
+    swap_until_combined<Combine, u32>(to, x);
+  else
+    swap_until_combined<Combine, u64>(to, x);
 }
 GENERIC void scatter(combine_add, T* to, T x) {
   atomicAdd(reinterpret_cast<decltype(bits_of(x))*>(to), bits_of(x));

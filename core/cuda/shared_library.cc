@@ -8,7 +8,7 @@ namespace gradwire::cuda {
 
 absl::StatusOr<SharedLibrary> SharedLibrary::Open(const char* soname) {
   if (void* handle = dlopen(soname, RTLD_NOW | RTLD_LOCAL)) return SharedLibrary(soname, handle);
-  const std::string reason = dlerror();  // NOLINT(concurrency-mt-unsafe): it is per thread.
+  const std::string reason = dlerror();
   // The toolkit that the build found is often not on the loader's path.
   const std::string in_toolkit = absl::StrCat(GRADWIRE_CUDA_LIBRARY_DIR, "/", soname);
   if (void* handle = dlopen(in_toolkit.c_str(), RTLD_NOW | RTLD_LOCAL)) {

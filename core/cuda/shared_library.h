@@ -32,6 +32,6 @@ class SharedLibrary {
 
 // For lists of functions. NVIDIA's headers map many names to versioned ones (cuMemAlloc to
 // cuMemAlloc_v2), so a name is quoted only after it has been expanded.
-#define GW_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-*)
+#define GW_DECLARE_FUNCTION(name) decltype(&::name) name = nullptr;
 #define GW_FIND_FUNCTION(name) library.Find(GW_QUOTE(name), api.name);
 #define GW_QUOTE(name) #name

@@ -83,16 +83,12 @@ class CallRun {
         return bound_.sets[source.index].state->buffers[source.position];
       case Source::Kind::kAccumulator:
         return bound_.targets[source.index].accumulator->entries[source.position];
-      case Source::Kind::kInput:
-        return call_.inputs[source.index].tensor.bytes;
+      case Source::Kind::kInput: return call_.inputs[source.index].tensor.bytes;
       case Source::Kind::kSeed:
         return absl::string_view(reinterpret_cast<const char*>(&seed_), sizeof seed_);
-      case Source::Kind::kCotangent:
-        return call_.backward->cotangent->bytes;
-      case Source::Kind::kDoubleWeights:
-        return bound_.weights.doubles();
-      case Source::Kind::kFloatWeights:
-        break;
+      case Source::Kind::kCotangent: return call_.backward->cotangent->bytes;
+      case Source::Kind::kDoubleWeights: return bound_.weights.doubles();
+      case Source::Kind::kFloatWeights: break;
     }
     return bound_.weights.floats();
   }

@@ -18,22 +18,16 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kInvalidGraph:
     case Reason::kIndexOutOfRange:
     case Reason::kWrongHandleKind:
-    case Reason::kParametersMismatch:
-      return absl::StatusCode::kInvalidArgument;
+    case Reason::kParametersMismatch: return absl::StatusCode::kInvalidArgument;
     case Reason::kHandleNotFound:
-    case Reason::kLeaseNotFound:
-      return absl::StatusCode::kNotFound;
+    case Reason::kLeaseNotFound: return absl::StatusCode::kNotFound;
     case Reason::kEmptyGradients:
-    case Reason::kNoWeight:
-      return absl::StatusCode::kFailedPrecondition;
+    case Reason::kNoWeight: return absl::StatusCode::kFailedPrecondition;
     case Reason::kReplyTooLarge:
     case Reason::kOutOfMemory:
-    case Reason::kLimitExceeded:
-      return absl::StatusCode::kResourceExhausted;
-    case Reason::kServerStopping:
-      return absl::StatusCode::kUnavailable;
-    case Reason::kServerFault:
-      break;
+    case Reason::kLimitExceeded: return absl::StatusCode::kResourceExhausted;
+    case Reason::kServerStopping: return absl::StatusCode::kUnavailable;
+    case Reason::kServerFault: break;
   }
   return absl::StatusCode::kInternal;
 }

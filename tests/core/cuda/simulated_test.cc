@@ -9,26 +9,26 @@ namespace {
 class SimulatedTest : public testing::Test {
  protected:
   void SetUp() override {
-    ASSERT_NE(simulator, nullptr) << "run this under scripts/with-cuda-sim";
-    simulator->Reset();
-    device = OpenCudaDevice().value();
+    ASSERT_NE(simulator_, nullptr) << "run this under scripts/with-cuda-sim";
+    simulator_->Reset();
+    device_ = OpenCudaDevice().value();
   }
 
-  cuda_sim::Control* simulator = cuda_sim::FindSimulator();
-  std::unique_ptr<Device> device;
+  cuda_sim::Control* simulator_ = cuda_sim::FindSimulator();
+  std::unique_ptr<Device> device_;
 };
 
 TEST_F(SimulatedTest, ReportedTrafficIsWhatTheDriverSawAtEverySize) {
   std::vector<std::vector<int64_t>> reported;
   for (const int64_t rows : {3, 700, 20'001}) {
     const Call call = ClassifierCall(rows, 1);
-    const LoadedCall loaded(*device, call);
+    const LoadedCall loaded(*device_, call);
     // Launched one by one, then captured, then replayed.
     for (int run = 0; run < 3; ++run) {
-      simulator->Reset();
+      simulator_->Reset();
       CallStats stats;
       ASSERT_TRUE(loaded.Run(call.tensors, stats).ok());
-      const cuda_sim::Counters seen = simulator->counters();
+      const cuda_sim::Counters seen = simulator_->counters();
       reported.push_back({stats.launches, stats.transfers, stats.host_waits});
       EXPECT_EQ(reported.back(), (std::vector{seen.launches, seen.transfers, seen.host_waits}));
       EXPECT_EQ(reported.back(), reported.front());
@@ -38,44 +38,44 @@ TEST_F(SimulatedTest, ReportedTrafficIsWhatTheDriverSawAtEverySize) {
 
 TEST_F(SimulatedTest, AWarmCallIsOneGraphLaunchAndOneWaitAndAllocatesNothing) {
   const Call call = ClassifierCall(100, 1);
-  const LoadedCall loaded(*device, call);
+  const LoadedCall loaded(*device_, call);
   CallStats stats;
   ASSERT_TRUE(loaded.Run(call.tensors, stats).ok());
-  simulator->Reset();
+  simulator_->Reset();
   ASSERT_TRUE(loaded.Run(call.tensors, stats).ok());
-  EXPECT_EQ(simulator->counters().graph_launches, 1);
-  EXPECT_EQ(simulator->counters().host_waits, 1);
-  EXPECT_EQ(simulator->counters().allocations, 0);
+  EXPECT_EQ(simulator_->counters().graph_launches, 1);
+  EXPECT_EQ(simulator_->counters().host_waits, 1);
+  EXPECT_EQ(simulator_->counters().allocations, 0);
 }
 
 TEST_F(SimulatedTest, ANewBatchSizeLoadsNoModule) {
-  ASSERT_TRUE(MatchesReference(*device, ClassifierCall(100, 1)));
-  simulator->Reset();
-  ASSERT_TRUE(MatchesReference(*device, ClassifierCall(333, 1)));
-  EXPECT_EQ(simulator->counters().modules_loaded, 0);
+  ASSERT_TRUE(MatchesReference(*device_, ClassifierCall(100, 1)));
+  simulator_->Reset();
+  ASSERT_TRUE(MatchesReference(*device_, ClassifierCall(333, 1)));
+  EXPECT_EQ(simulator_->counters().modules_loaded, 0);
 }
 
 TEST_F(SimulatedTest, AFailedAllocationFailsThatCallAlone) {
-  simulator->FailAllocation(1);
-  EXPECT_EQ(RunOnDevice(*device, ClassifierCall(10, 1)).status().code(),
+  simulator_->FailAllocation(1);
+  EXPECT_EQ(RunOnDevice(*device_, ClassifierCall(10, 1)).status().code(),
             absl::StatusCode::kResourceExhausted);
-  EXPECT_TRUE(MatchesReference(*device, ClassifierCall(10, 1)));
+  EXPECT_TRUE(MatchesReference(*device_, ClassifierCall(10, 1)));
 }
 
 TEST_F(SimulatedTest, ALostDeviceIsAnErrorAndNeverAResult) {
-  simulator->LoseDeviceAtLaunch(2);
+  simulator_->LoseDeviceAtLaunch(2);
   for (int call = 0; call < 2; ++call) {
-    EXPECT_EQ(RunOnDevice(*device, ClassifierCall(10, 1)).status().code(),
+    EXPECT_EQ(RunOnDevice(*device_, ClassifierCall(10, 1)).status().code(),
               absl::StatusCode::kInternal);
   }
-  simulator->Reset();
+  simulator_->Reset();
 }
 
 TEST_F(SimulatedTest, ClosingTheDeviceFreesAllItsMemory) {
-  ASSERT_TRUE(MatchesReference(*device, ClassifierCall(10, 1)));
-  device.reset();
-  EXPECT_EQ(simulator->counters().live_bytes, 0);
-  EXPECT_EQ(simulator->last_fault(), "");
+  ASSERT_TRUE(MatchesReference(*device_, ClassifierCall(10, 1)));
+  device_.reset();
+  EXPECT_EQ(simulator_->counters().live_bytes, 0);
+  EXPECT_EQ(simulator_->last_fault(), "");
 }
 
 }  // namespace

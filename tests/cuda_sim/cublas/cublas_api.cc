@@ -25,18 +25,13 @@ Handles<cublasHandle_t, Session>& Sessions() {
 
 cublasStatus_t Call(const char* name, Needs needs, const std::function<void(Device&)>& body) {
   switch (Device::Call(name, needs, body)) {
-    case CUDA_SUCCESS:
-      return CUBLAS_STATUS_SUCCESS;
-    case CUDA_ERROR_INVALID_VALUE:
-      return CUBLAS_STATUS_INVALID_VALUE;
-    case CUDA_ERROR_NOT_SUPPORTED:
-      return CUBLAS_STATUS_NOT_SUPPORTED;
+    case CUDA_SUCCESS: return CUBLAS_STATUS_SUCCESS;
+    case CUDA_ERROR_INVALID_VALUE: return CUBLAS_STATUS_INVALID_VALUE;
+    case CUDA_ERROR_NOT_SUPPORTED: return CUBLAS_STATUS_NOT_SUPPORTED;
     case CUDA_ERROR_NOT_INITIALIZED:
     case CUDA_ERROR_INVALID_CONTEXT:
-    case CUDA_ERROR_INVALID_HANDLE:
-      return CUBLAS_STATUS_NOT_INITIALIZED;
-    default:
-      return CUBLAS_STATUS_EXECUTION_FAILED;
+    case CUDA_ERROR_INVALID_HANDLE: return CUBLAS_STATUS_NOT_INITIALIZED;
+    default: return CUBLAS_STATUS_EXECUTION_FAILED;
   }
 }
 
@@ -83,18 +78,12 @@ extern "C" {
 
 const char* cublasGetStatusString(cublasStatus_t status) {
   switch (status) {
-    case CUBLAS_STATUS_SUCCESS:
-      return "success";
-    case CUBLAS_STATUS_NOT_INITIALIZED:
-      return "no handle or no context";
-    case CUBLAS_STATUS_INVALID_VALUE:
-      return "invalid argument";
-    case CUBLAS_STATUS_NOT_SUPPORTED:
-      return "not supported by the simulator";
-    case CUBLAS_STATUS_EXECUTION_FAILED:
-      return "work failed on the device";
-    default:
-      return "unknown status";
+    case CUBLAS_STATUS_SUCCESS: return "success";
+    case CUBLAS_STATUS_NOT_INITIALIZED: return "no handle or no context";
+    case CUBLAS_STATUS_INVALID_VALUE: return "invalid argument";
+    case CUBLAS_STATUS_NOT_SUPPORTED: return "not supported by the simulator";
+    case CUBLAS_STATUS_EXECUTION_FAILED: return "work failed on the device";
+    default: return "unknown status";
   }
 }
 

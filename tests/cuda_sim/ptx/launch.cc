@@ -81,17 +81,11 @@ class WarpRunner {
       return true;
     }
     switch (next.flow) {
-      case Flow::kShuffle:
-        return Shuffle();
-      case Flow::kJump:
-        return Branch(kAllLanes);
-      case Flow::kBranchIf:
-        return Branch(warp_.Ballot(next.operands[0]));
-      case Flow::kBranchUnless:
-        return Branch(~warp_.Ballot(next.operands[0]));
-      case Flow::kBarrier:
-        Park({position_, warp_.active(), /*is_waiting=*/true});
-        return false;
+      case Flow::kShuffle: return Shuffle();
+      case Flow::kJump: return Branch(kAllLanes);
+      case Flow::kBranchIf: return Branch(warp_.Ballot(next.operands[0]));
+      case Flow::kBranchUnless: return Branch(~warp_.Ballot(next.operands[0]));
+      case Flow::kBarrier: Park({position_, warp_.active(), /*is_waiting=*/true}); return false;
       default:
         live_ &= ~warp_.active();
         for (Path& path : paths_) path.is_waiting = false;  // They may have waited for these.
