@@ -87,11 +87,19 @@ Value Deviations(Value x, const Reduction& reduction) {
   return offsets - reduction.Sum(offsets) / reduction.count();
 }
 
-// sqrt(sum(x * x) / divisor), with slope 0 at 0. Scaling keeps the squares within range.
-Value RootOfSquares(Value x, const Reduction& reduction, double divisor) {
+// What to divide x by so that its squares stay in range. It is as near to 1 as that allows, since
+// the backward pass multiplies cotangents by it and by its reciprocal.
+Value ScaleForSquares(Value x, const Reduction& reduction) {
+  const double bound = x.dtype() == DType::kFloat64 ? 0x1p400 : 0x1p40;
   const Value largest = reduction.Combine(Combiner::kMax, Apply(kAbs, Apply(kStopGradient, x)));
   const Value usable = Apply(kAnd, Apply(kLess, 0.0, largest), Apply(kLess, largest, kInfinity));
-  const Value scale = Select(usable, largest, FullLike(largest, 1));
+  const Value bounded = Apply(kMinimum, Apply(kMaximum, largest, 1 / bound), bound);
+  return Select(usable, largest / bounded, FullLike(largest, 1));
+}
+
+// sqrt(sum(x * x) / divisor), with slope 0 at 0.
+Value RootOfSquares(Value x, const Reduction& reduction, double divisor) {
+  const Value scale = ScaleForSquares(x, reduction);
   const Value scaled = x / scale;
   const Value total = reduction.Sum(scaled * scaled);
   const Value squares = divisor == 1 ? total : total / divisor;

@@ -97,6 +97,21 @@ TEST_P(DeviceTest, LongSumsDoNotStall) {
   }
 }
 
+TEST_P(DeviceTest, ANormsGradientFitsAtAnyMagnitude) {
+  for (const auto& [size, factor] :
+       {std::pair{0x1p-140, 1.0}, {0x1p-90, 0x1p-70}, {0x1p90, 0x1p70}}) {
+    const auto outcome =
+        RunOnDevice(device(), {.text = "loss = norm(x) * factor",
+                               .tensors = {{"x", MakeVector(kFloat32, {3 * size, 4 * size})},
+                                           {"factor", MakeTensor(kFloat32, {}, {factor})}},
+                               .by = {"x"}});
+    ASSERT_TRUE(outcome.ok()) << outcome.status();
+    EXPECT_TRUE(IsClose(outcome->gradients.at("x").value(),
+                        MakeVector(kFloat32, {0.6 * factor, 0.8 * factor}),
+                        Tolerance{.relative = 1e-5}));
+  }
+}
+
 TEST_P(DeviceTest, TrafficDoesNotGrowWithSize) {
   const auto stats_at = [&](const char* text, int64_t rows) {
     Random random(4);
