@@ -16,6 +16,9 @@ namespace {
 
 using Values = absl::InlinedVector<Value, 3>;
 
+// A running float32 total of equal terms stops growing after twice as many as this.
+constexpr int64_t kLongSum = int64_t{1} << 23;
+
 Value Copy(Value x) { return Apply(Elementwise::kCopy, x); }
 
 class Simplifier {
@@ -41,9 +44,7 @@ class Simplifier {
       case Op::kReduce: return RebuildReduce(node, operands[0]);
       case Op::kGather: return RebuildGather(operands[0], operands[1]);
       case Op::kScatter:
-        if (operands[2].element_count() == 0) return operands[0];
-        return Scatter(node.combiner, Strided(operands[0]), Strided(operands[1]),
-                       Strided(operands[2]));
+        return RebuildScatter(node.combiner, operands[0], operands[1], operands[2]);
       case Op::kMatmul: break;
     }
     return RebuildMatmul(node, operands[0], operands[1]);
@@ -153,6 +154,17 @@ class Simplifier {
     const DType dtype = table.dtype();
     if (table.node().Is(Elementwise::kCast)) table = table.operand(0);
     return Cast(Gather(Addressable(Strided(table)), Strided(index)), dtype);
+  }
+
+  Value RebuildScatter(Combiner combiner, Value base, Value index, Value updates) {
+    if (updates.element_count() == 0) return base;
+    // A scatter adds one update at a time. Widening a table that is small beside them costs little.
+    const bool may_stall = combiner == Combiner::kSum && base.dtype() == DType::kFloat32 &&
+                           index.element_count() > std::max(kLongSum, 16 * base.shape()[0]);
+    const auto wide = [&](Value x) { return may_stall ? Cast(x, DType::kFloat64) : x; };
+    const Value table = wide(Strided(base));
+    const Value rows = Strided(index);
+    return Cast(Scatter(combiner, table, rows, wide(Strided(updates))), base.dtype());
   }
 
   Value RebuildMatmul(const Node& node, Value a, Value b) {

@@ -19,6 +19,7 @@ namespace {
 
 constexpr int64_t kRowAlignment = 8;
 constexpr int64_t kColumnAlignment = 16;
+constexpr int kLongSum = 1 << 20;
 
 // A row-major matrix, or the transpose of one.
 template <typename T>
@@ -55,7 +56,8 @@ bool PrefersOpenBlas(const Product<float>& p) {
     const absl::string_view core = openblas_get_corename();
     return core == "Haswell" || core == "Zen";
   }();
-  return kHasAvx2Kernels && p.m > 1 && p.n > 1;
+  // With a vector, oneDNN can keep one running total, which stalls. OpenBLAS sums in blocks.
+  return p.m > 1 && p.n > 1 ? kHasAvx2Kernels : p.k > kLongSum;
 }
 
 template <typename T, typename Gemm>

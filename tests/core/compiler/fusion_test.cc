@@ -117,6 +117,17 @@ TEST(ScaleTest, AChainOf100000OperationsDifferentiates) {
   EXPECT_TRUE(MatchesReference(*OpenCpuDevice(), Chain(100'000)));
 }
 
+TEST(ScaleTest, GradientsOfGathersAndProductsDoNotStall) {
+  for (const char* each : {"w[(arange(n) < 0) * 1]", "ones((n, 1)) @ w"}) {
+    const auto outcome =
+        RunOnDevice(*OpenCpuDevice(), {.text = absl::StrCat("n = 20000000\nloss = sum(", each, ")"),
+                                       .tensors = {{"w", MakeVector(kFloat32, {1})}},
+                                       .by = {"w"}});
+    ASSERT_TRUE(outcome.ok()) << outcome.status();
+    EXPECT_EQ(outcome->gradients.at("w"), MakeVector(kFloat32, {2e7})) << each;
+  }
+}
+
 TEST(ScaleTest, TenTimesTheChainIsTenTimesThePlan) {
   const Plan small = CompileCall(Chain(5'000)).value();
   const Plan large = CompileCall(Chain(50'000)).value();
