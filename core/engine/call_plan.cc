@@ -37,6 +37,20 @@ absl::Status CheckDifferentiable(absl::string_view name, const TensorType& type)
                         ", and only float tensors have gradients");
 }
 
+// Integers beside floats are data, and absent. Integers alone must be what the caller asks about.
+absl::Status CheckAnyDifferentiable(absl::Span<const GradientTarget> targets) {
+  absl::Status refusal;
+  for (const GradientTarget& target : targets) {
+    const Schema& schema = *target.parameters->schema();
+    for (int position = 0; position < schema.size(); ++position) {
+      const auto& entry = schema[position];
+      if (IsFloat(entry.type.dtype)) return absl::OkStatus();
+      if (refusal.ok()) refusal = CheckDifferentiable(entry.name, entry.type);
+    }
+  }
+  return refusal;
+}
+
 // Every variable that the call needs, once.
 std::vector<std::string> NeededVariables(const BoundCall& bound) {
   std::vector<std::string> names;
@@ -129,6 +143,7 @@ class CallPlanner {
     if (backward.targets.empty() && backward.inputs.empty()) {
       return InvalidRequest("nothing to differentiate by: give targets or input_gradients");
     }
+    if (backward.inputs.empty()) GW_RETURN_IF_ERROR(CheckAnyDifferentiable(backward.targets));
     std::vector<std::vector<int>> positions;
     for (int i = 0; i < Count(backward.targets); ++i) {
       GW_ASSIGN_OR_RETURN(positions.emplace_back(), WantTarget(i));

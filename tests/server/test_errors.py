@@ -76,6 +76,14 @@ def test_a_name_bound_twice_is_named(model):
         model.accumulate(GOOD | {"w": np.ones(3)})
 
 
+def test_a_gradient_by_integers_alone_is_refused(client, model):
+    integers, message = {"w": [1, 2, 3], "calls": 0}, r"\Ww\W.*int64"
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", message):
+        client.gradient(TEXT, integers, GOOD)
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", message):
+        model.graph.gradient(integers, GOOD)
+
+
 def raw(byte_count):
     return base64.b64encode(bytes(byte_count)).decode()
 

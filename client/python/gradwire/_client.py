@@ -141,9 +141,10 @@ class Client:
         request.computation.text = text
         bindings = binding_list(params) + binding_list(inputs)
         encode_computation(request.computation, bindings, constants, seed, deterministic)
-        for entry in request.computation.inputs[: len(params)]:
-            if is_float(entry.tensor):
-                request.input_gradients.add(name=entry.name)
+        # Integers beside floats are data. Alone, they are asked for, and the server says why not.
+        entries = request.computation.inputs[: len(params)]
+        for entry in [entry for entry in entries if is_float(entry.tensor)] or entries:
+            request.input_gradients.add(name=entry.name)
         for name in name_list(outputs):
             request.outputs.add(name=name)
         if cotangent is not None:
