@@ -68,6 +68,16 @@ Tensor DiagonalOf(const Tensor& matrix, int64_t k) {
   return matrix.With(Slice(Ravel(matrix).value, window, {size}));
 }
 
+Tensor PadWithOne(const Tensor& x, const Padding& padding, const Tensor& fill) {
+  const Shape shape = PaddedShape(x, padding);
+  const Tensor inner = Convert(x, TypeAfterWriting(x, fill));
+  const Window window{padding.before, Dims(x.rank(), 1)};
+  const Value padded = Assemble(shape, {inner.value}, {window});
+  if (LiteralValue(fill) == 0) return inner.With(padded);
+  return inner.With(Select(InsideWindow(x.graph(), shape, window, x.shape()), padded,
+                           Convert(fill, TypeOf(inner)).value));
+}
+
 }  // namespace
 
 Tensor Concat(absl::Span<const Tensor> parts, int64_t axis) {
@@ -141,16 +151,19 @@ Tensor RepeatEach(const Tensor& x, absl::Span<const int64_t> counts, int64_t axi
 }
 
 Tensor PadWith(const Tensor& x, const Padding& padding, const Tensor& fill) {
-  if (fill.rank() != 0) {
-    Fail("expected one value to pad with, found shape ", ShapeToString(fill.shape()));
+  if (fill.rank() == 0) return PadWithOne(x, padding, fill);
+  const Value pairs = BroadcastTo(fill, {x.rank(), 2}).value;
+  Tensor padded = x;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    for (const int side : {0, 1}) {
+      const auto widths = side == 0 ? &Padding::before : &Padding::after;
+      Padding one_side{Dims(x.rank(), 0), Dims(x.rank(), 0)};
+      (one_side.*widths)[axis] = (padding.*widths)[axis];
+      const Value own = Reshape(Slice(pairs, {{axis, side}, {1, 1}}, {1, 1}), {});
+      padded = PadWithOne(padded, one_side, fill.With(own));
+    }
   }
-  const Shape shape = PaddedShape(x, padding);
-  const Tensor inner = Convert(x, TypeAfterWriting(x, fill));
-  const Window window{padding.before, Dims(x.rank(), 1)};
-  const Value padded = Assemble(shape, {inner.value}, {window});
-  if (LiteralValue(fill) == 0) return inner.With(padded);
-  return inner.With(Select(InsideWindow(x.graph(), shape, window, x.shape()), padded,
-                           Convert(fill, TypeOf(inner)).value));
+  return padded;
 }
 
 Tensor PadFrom(const Tensor& x, const Padding& padding, Border border) {

@@ -24,6 +24,7 @@ struct Padding {
 // Where added elements are copied from, as in NumPy's pad.
 enum class Border : uint8_t { kEdge, kReflect, kSymmetric, kWrap };
 
+// `fill` broadcasts to a (before, after) pair for each axis. Later axes decide the corners.
 Tensor PadWith(const Tensor& x, const Padding& padding, const Tensor& fill);
 Tensor PadFrom(const Tensor& x, const Padding& padding, Border border);
 

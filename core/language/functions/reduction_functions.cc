@@ -90,8 +90,9 @@ Object Spread(Args args) {
 
 template <Reducer Composite>
 Object Normalises(Args args) {
-  const bool by_default = !args.has("axis") && !args.is_none("axis");
-  return Composite(args.x(), {.axes = by_default ? Dims{-1} : args.optional_dims("axis")});
+  const Tensor x = args.x();
+  const bool by_default = !args.has("axis") && !args.is_none("axis") && x.rank() > 0;
+  return Composite(x, {.axes = by_default ? Dims{-1} : args.optional_dims("axis")});
 }
 
 Object CallNorm(Args args) {
