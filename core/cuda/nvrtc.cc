@@ -59,6 +59,7 @@ absl::StatusOr<CompiledKernels> CompileKernels(absl::Span<const std::string> ker
   const Nvrtc& api = *TheNvrtc();
   std::string source = kPrelude;
   for (int i = 0; i < Count(kernels); ++i) {
+    // Without the 1, ptxas spills registers to fit more blocks on a multiprocessor.
     absl::StrAppend(&source, "\nextern \"C\" __global__ void __launch_bounds__(kBlock, 1) ",
                     KernelName(i), kernels[i]);
   }

@@ -1,6 +1,9 @@
 // Device code that every generated kernel starts with. It includes nothing, so NVRTC needs no
 // files at run time. Each elementwise primitive is the function op_NAME.
 
+// Generated code declares some variables that it may not need, and errors would drown in that.
+#pragma nv_diag_suppress 177
+
 using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned;

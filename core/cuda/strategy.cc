@@ -14,11 +14,15 @@ constexpr int kValueRegisters = 112;
 // Beyond this much work for each thread, more lanes only make the code larger.
 constexpr int kMaxUnrolledCost = 2400;
 constexpr int kMaxPacks = 4;
+// Rows in a block that reduces columns: taller blocks leave fewer partial results.
 constexpr int kMinHeight = 8;
+// Columns in a block that transposes, so that accesses down the rows fill their sectors too.
+constexpr int kTransposingColumns = 32;
 constexpr int64_t kMaxBlocksY = 65535;
 
-// Blocks for each multiprocessor. Each block of a reduction leaves partial results to be read back.
-constexpr int kPlainBlocks = 64;
+// The most blocks for each multiprocessor, chosen by timing on an H100. Many short blocks are
+// fastest, but each block of a reduction leaves partial results to be read back.
+constexpr int kPlainBlocks = 1024;
 constexpr int kReducingBlocks = 16;
 constexpr int kRowAndColumnBlocks = 2;
 
@@ -92,12 +96,26 @@ int LanesForFullAccesses(const Kernel& kernel) {
   return lanes;
 }
 
+// Whether some access is contiguous down the rows, and scattered across the columns.
+bool Transposes(const Kernel& kernel) {
+  if (kernel.row_rank == 0 || kernel.row_rank == Count(kernel.dims)) return false;
+  bool transposes = false;
+  ForEachAccess(kernel, [&](const Access& access, DType /*dtype*/) {
+    transposes |= access.buffer >= 0 && access.strides[kernel.row_rank - 1] == 1 &&
+                  std::abs(access.strides.back()) > 1;
+  });
+  return transposes;
+}
+
 void ShapeTiles(const Kernel& kernel, const CodegenOptions& options, Strategy& strategy) {
   const bool reduces_columns = HasSink(kernel, Sink::Kind::kColumnReduce);
   const bool reduces = reduces_columns || HasSink(kernel, Sink::Kind::kTotalReduce);
   const int64_t packs = CeilDiv(kernel.columns(), strategy.lanes);
-  // Taller blocks leave fewer partial results for each column.
-  const int min_height = reduces_columns ? PowerOfTwoFor(kernel.rows(), 1, kMinHeight) : 1;
+  const int wanted_height = Transposes(kernel)
+                                ? kBlockThreads * strategy.lanes / kTransposingColumns
+                            : reduces_columns ? kMinHeight
+                                              : 1;
+  const int min_height = PowerOfTwoFor(kernel.rows(), 1, wanted_height);
   strategy.width =
       strategy.is_serial ? kBlockThreads : PowerOfTwoFor(packs, 1, kBlockThreads / min_height);
   const int64_t blocks =
