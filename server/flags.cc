@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <chrono>
+#include <cstdlib>
 #include <string>
 
 #include "absl/strings/ascii.h"
@@ -59,6 +60,13 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
 
   try {
     app.parse(argc, argv);
+    // An operator who sets these would otherwise trust a server that is open, or that saves
+    // nothing.
+    for (const char* variable : {"GRADWIRE_TOKEN_FILE", "GRADWIRE_STATE_DIR", "GRADWIRE_PEERS"}) {
+      if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') {
+        throw CLI::ValidationError(variable, "is set, but this server has no such feature");
+      }
+    }
     constexpr double kMaxIdleSeconds = 1e9;
     if (!(idle_seconds > 0 && idle_seconds <= kMaxIdleSeconds)) {
       throw CLI::ValidationError("--idle-timeout", "must be above 0 and at most 1e9 seconds");

@@ -12,6 +12,7 @@ namespace {
 using enum Elementwise;
 
 Value Chain(Value seed, Value slope) { return Apply(kChain, seed, slope); }
+Value ChainDivide(Value seed, Value divisor) { return Apply(kChainDivide, seed, divisor); }
 Value Sqrt(Value x) { return Apply(kSqrt, x); }
 Value ZeroWhere(Value condition, Value x) { return Select(condition, FullLike(x, 0), x); }
 
@@ -21,9 +22,7 @@ Value UnarySlope(Elementwise op, Value x, Value y) {
   switch (op) {
     case kExp: return y;
     case kExpm1: return Apply(kExp, x);
-    case kLog: return 1 / x;
     case kLog1p: return 1 / (1 + x);
-    case kLog2: return std::numbers::log2e / x;
     case kSqrt: return 0.5 / y;
     case kSin: return Apply(kCos, x);
     case kCos: return -Apply(kSin, x);
@@ -93,9 +92,10 @@ Value TimesBinaryPartial(Value seed, Value y, bool by_first) {
     case kSubtract: return by_first ? seed : -seed;
     case kMultiply:
     case kChain: return Chain(seed, other);
-    case kDivide: {
+    case kDivide:
+    case kChainDivide: {
       // Not -a / (b * b), whose square overflows long before the answer does.
-      const Value scaled = Chain(seed, 1 / b);
+      const Value scaled = ChainDivide(seed, b);
       return by_first ? scaled : -Chain(scaled, y);
     }
     case kModulo: return by_first ? seed : -Chain(seed, Apply(kFloorDivide, a, b));
@@ -119,6 +119,8 @@ Value TimesPartial(Value seed, Value result, int position) {
     case kCast: return seed;
     case kNegate: return -seed;
     case kAbs: return ZeroWhere(Apply(kEqual, x, 0), Chain(seed, Apply(kSign, x)));
+    case kLog: return ChainDivide(seed, x);
+    case kLog2: return ChainDivide(seed, x) * std::numbers::log2e;
     case kRelu: return ZeroWhere(Apply(kLessEqual, result, 0), seed);
     case kSelect: return position == 1 ? Select(x, seed, FullLike(seed, 0)) : ZeroWhere(x, seed);
     case kSign:

@@ -62,6 +62,14 @@ std::optional<Value> FoldBinary(Elementwise op, Value a, Value b) {
     if (!left && !(right && std::isfinite(*right))) return std::nullopt;
     return FoldBinary(kMultiply, a, b).value_or(a * b);
   }
+  if (op == kChainDivide) {
+    if (left == 0) return a;
+    // A mean's count, say. A slope may be rounded once more, and a product is much cheaper.
+    if (right && std::isnormal(static_cast<float>(1 / *right))) {
+      return FoldBinary(kChain, a, FullLike(b, 1 / *right));
+    }
+    if (left) return a / b;
+  }
   if (left && right && IsFloat(a.dtype())) {
     if (const auto folded = FoldFloats(op, *left, *right)) return FullLike(a, *folded);
   }

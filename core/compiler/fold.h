@@ -6,8 +6,8 @@
 namespace gradwire {
 
 // Adds the elementwise `node` over `operands` of its own shape, or something cheaper that gives the
-// same values: constants are folded and identities dropped. Only the sign of a zero cotangent may
-// change.
+// same values: constants are folded and identities dropped. Only a cotangent may change: by a
+// rounding, or in the sign of a zero.
 Value AddFolded(Node node, absl::Span<const Value> operands);
 
 }  // namespace gradwire

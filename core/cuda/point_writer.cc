@@ -185,6 +185,10 @@ std::string PointWriter::Expression(int i, const Pack& pack, int lane) const {
     case Elementwise::kUniform: absl::StrAppend(&function, "<", HeldType(each.dtype), ">"); break;
     default: break;
   }
+  if (strategy_.outlines_long_functions && IsLongFunction(each)) {
+    function = absl::StrCat("outlined<op_", InfoOf(each.elementwise).name, "<",
+                            HeldType(each.dtype), ">>");
+  }
   return absl::StrCat(function, "(", absl::StrJoin(operands, ", "), ")");
 }
 

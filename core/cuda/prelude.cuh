@@ -162,6 +162,7 @@ GENERIC T op_round(T x) { return rint(x); }
 GENERIC T op_atan2(T y, T x) { return atan2(y, x); }
 GENERIC T op_relu(T x) { return x <= 0 ? T(0) : x; }
 GENERIC T op_chain(T cotangent, T slope) { return cotangent == 0 ? T(0) : cotangent * slope; }
+GENERIC T op_chain_divide(T cotangent, T by) { return cotangent == 0 ? T(0) : cotangent / by; }
 GENERIC T op_maximum(T a, T b) { return a > b || a != a ? a : b; }
 GENERIC T op_minimum(T a, T b) { return a < b || a != a ? a : b; }
 
@@ -250,6 +251,12 @@ GENERIC T op_uniform(i64 key, i64 counter) {
     return float(a >> 8) * 0x1p-24f;
   else
     return double((u64(a) << 32 | b) >> 11) * 0x1p-53;
+}
+
+// One shared copy of a long function, for kernels that call very many.
+template <auto kFunction, class... T>
+__device__ __noinline__ auto outlined(T... operands) {
+  return kFunction(operands...);
 }
 
 // Reductions.

@@ -13,6 +13,8 @@ namespace {
 constexpr int kValueRegisters = 112;
 // Beyond this much work for each thread, more lanes only make the code larger.
 constexpr int kMaxUnrolledCost = 2400;
+constexpr int kLongFunctionCost = 20;
+constexpr int kMaxInlinedLongFunctions = 16;
 constexpr int kMaxPacks = 4;
 // Rows in a block that reduces columns: taller blocks leave fewer partial results.
 constexpr int kMinHeight = 8;
@@ -145,6 +147,11 @@ void ShapeRows(const Kernel& kernel, const CodegenOptions& options, int max_pack
 
 }  // namespace
 
+bool IsLongFunction(const Instruction& instruction) {
+  return instruction.kind == Instruction::Kind::kElementwise &&
+         InfoOf(instruction.elementwise).cost >= kLongFunctionCost;
+}
+
 int PowerOfTwoFor(int64_t count, int low, int high) {
   return static_cast<int>(
       std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, low, high))));
@@ -153,6 +160,9 @@ int PowerOfTwoFor(int64_t count, int low, int high) {
 Strategy ChooseStrategy(const Kernel& kernel, const CodegenOptions& options) {
   Strategy strategy;
   strategy.is_wide = LargestOffset(kernel) > options.max_32_bit_offset;
+  strategy.outlines_long_functions =
+      std::count_if(kernel.instructions.begin(), kernel.instructions.end(), IsLongFunction) >
+      kMaxInlinedLongFunctions;
   const int affordable = AffordableColumns(kernel);
   if (HasSink(kernel, Sink::Kind::kScatter)) {
     const Sink& sink = kernel.sinks[0];

@@ -25,6 +25,7 @@ struct Strategy {
   bool has_tail = false;   // One row, whose last columns may not fill a pack.
   bool is_wide = false;    // Needs 64-bit offsets.
   bool is_serial = false;  // One thread visits all of a column, so a scatter needs no atomics.
+  bool outlines_long_functions = false;  // Calls one copy of each, to compile in good time.
   int64_t blocks_x = 1;
   int64_t blocks_y = 1;
 
@@ -32,6 +33,9 @@ struct Strategy {
 };
 
 Strategy ChooseStrategy(const Kernel& kernel, const CodegenOptions& options);
+
+// Such as sin, of which each inlined copy takes NVRTC tens of milliseconds.
+bool IsLongFunction(const Instruction& instruction);
 
 // The least power of two that is at least `count`, within [low, high].
 int PowerOfTwoFor(int64_t count, int low, int high);

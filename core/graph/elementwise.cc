@@ -56,6 +56,7 @@ constexpr std::array<Row, kElementwiseCount> kTable = {{
     {kRound, {"round", 1, kFloats, 1}},
     {kAtan2, {"atan2", 2, kFloats, 30}},
     {kLogAddExp, {"log_add_exp", 2, kFloats, 20}},
+    {kChainDivide, {"chain_divide", 2, kFloats, 4}},
     {kChain, {"chain", 2, kFloats, 1}},
     {kMaximum, {"maximum", 2, kComputeTypes, 1}},
     {kMinimum, {"minimum", 2, kComputeTypes, 1}},

@@ -60,6 +60,9 @@ enum class Elementwise : uint8_t {
   kRound,      // Ties to even.
   kAtan2,      // (y, x)
   kLogAddExp,  // log(exp(a) + exp(b)) without overflow. Equal infinities give that infinity.
+  // (cotangent, divisor): cotangent == 0 ? 0 : cotangent / divisor. As kChain with a slope of
+  // 1 / divisor, which would overflow for a subnormal divisor.
+  kChainDivide,
   // (cotangent, slope): cotangent == 0 ? 0 : cotangent * slope, even at an infinite or NaN slope.
   kChain,
 

@@ -177,6 +177,7 @@ double RealFunction(Elementwise op, double a, double b) {
     case kRound: return std::nearbyint(a);
     case kAtan2: return std::atan2(a, b);
     case kLogAddExp: return LogAddExp(a, b);
+    case kChainDivide: return a == 0 ? 0 : a / b;
     case kChain: return a == 0 ? 0 : a * b;
     case kMaximum: return std::isnan(b) ? b : std::max(a, b);
     case kMinimum: return std::isnan(b) ? b : std::min(a, b);

@@ -176,6 +176,7 @@ HWY_INLINE V Compute(V a, V b) {
   if constexpr (kOp == kDivide) return a / b;
   if constexpr (kOp == kAtan2) return Atan2(a, b);
   if constexpr (kOp == kLogAddExp) return LogAddExp(a, b);
+  if constexpr (kOp == kChainDivide) return hn::IfThenZeroElse(hn::Eq(a, Like(a, 0)), a / b);
   if constexpr (kOp == kChain) return hn::IfThenZeroElse(hn::Eq(a, Like(a, 0)), a * b);
   if constexpr (kOp == kMaximum) return Maximum(a, b);
   if constexpr (kOp == kMinimum) return Minimum(a, b);

@@ -1,6 +1,9 @@
 // Whole programs, on each device.
 #include <gmock/gmock.h>
 
+#include <cmath>
+#include <numbers>
+
 #include "tests/core/backends/devices.h"
 #include "tests/support/cases.h"
 #include "tests/support/random_graph.h"
@@ -110,6 +113,37 @@ TEST_P(DeviceTest, ANormsGradientFitsAtAnyMagnitude) {
                         MakeVector(kFloat32, {0.6 * factor, 0.8 * factor}),
                         Tolerance{.relative = 1e-5}));
   }
+}
+
+TEST_P(DeviceTest, AKernelOfManyLongFunctionsMatchesTheReference) {
+  Random random(5);
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    EXPECT_TRUE(MatchesReference(
+        device(), {.text = "for _ in range(60): x = sin(x) + 0.01 * atan2(x, 2)\nloss = sum(x)",
+                   .tensors = {{"x", random.Tensor(dtype, {300})}},
+                   .by = {"x"}}));
+  }
+}
+
+TEST_P(DeviceTest, DividingByASubnormalKeepsAGradientThatFits) {
+  // As in the entropy of a softmax with a very unlikely class.
+  const double tiny = 0x1p-140;
+  for (const auto& [text, slope] : std::vector<std::pair<std::string, double>>{
+           {"loss = sum(p * log(p))", std::log(tiny) + 1},
+           {"loss = sum(p * log2(p))", -140 + std::numbers::log2e},
+           {"loss = sum(stop_gradient(p) * (p / stop_gradient(p)))", 1}}) {
+    const auto outcome = RunOnDevice(
+        device(), {.text = text, .tensors = {{"p", MakeVector(kFloat32, {tiny})}}, .by = {"p"}});
+    ASSERT_TRUE(outcome.ok()) << outcome.status();
+    EXPECT_TRUE(IsClose(*outcome->gradients.at("p"), MakeVector(kFloat32, {slope}))) << text;
+  }
+}
+
+TEST_P(DeviceTest, AChainOf100000OperationsDifferentiates) {
+  EXPECT_TRUE(MatchesReference(device(),
+                               {.text = "for _ in range(50000): x = sin(x) * 1.0001\nloss = sum(x)",
+                                .tensors = {{"x", MakeVector(kFloat64, {0.3, -0.02, 0})}},
+                                .by = {"x"}}));
 }
 
 TEST_P(DeviceTest, TrafficDoesNotGrowWithSize) {

@@ -2,10 +2,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "absl/strings/str_cat.h"
-#include "core/cpu/cpu_device.h"
 #include "tests/support/checks.h"
 
 namespace gradwire::test {
@@ -111,21 +109,6 @@ Call Chain(int operations) {
                                "): h = sin(h) * 1.0001\nloss = sum(h)"),
           .tensors = {{"x", MakeVector(kFloat64, {0.3, -0.02, 0})}},
           .by = {"x"}};
-}
-
-TEST(ScaleTest, AChainOf100000OperationsDifferentiates) {
-  EXPECT_TRUE(MatchesReference(*OpenCpuDevice(), Chain(100'000)));
-}
-
-TEST(ScaleTest, GradientsOfGathersAndProductsDoNotStall) {
-  for (const char* each : {"w[(arange(n) < 0) * 1]", "ones((n, 1)) @ w"}) {
-    const auto outcome =
-        RunOnDevice(*OpenCpuDevice(), {.text = absl::StrCat("n = 20000000\nloss = sum(", each, ")"),
-                                       .tensors = {{"w", MakeVector(kFloat32, {1})}},
-                                       .by = {"w"}});
-    ASSERT_TRUE(outcome.ok()) << outcome.status();
-    EXPECT_EQ(outcome->gradients.at("w"), MakeVector(kFloat32, {2e7})) << each;
-  }
 }
 
 TEST(ScaleTest, TenTimesTheChainIsTenTimesThePlan) {

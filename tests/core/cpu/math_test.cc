@@ -164,6 +164,7 @@ TEST_P(MathTest, ExactOperationsAreCorrectlyRounded) {
   ExpectAccurate({{kSqrt, GW_EXACT(std::sqrt(a)), kHalf},
                   {kDivide, GW_EXACT(a / b), kHalf},
                   {kModulo, Modulo, kHalf},
+                  {kChainDivide, GW_EXACT(a == 0 ? 0 : a / b), kHalf},
                   {kChain, GW_EXACT(a == 0 ? 0 : a * b), kHalf},
                   {kNegate, GW_EXACT(-a), 0},
                   {kAbs, GW_EXACT(std::abs(a)), 0},
