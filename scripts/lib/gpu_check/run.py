@@ -163,10 +163,6 @@ def run_stage(stage: str, options: argparse.Namespace, limit_seconds: float) -> 
     if options.simulated and stage != "pytest":
         for job in jobs:
             job.command.insert(0, str(ROOT / "scripts" / "with-cuda-sim"))
-    if stage != "bench":
-        for job in jobs:
-            # Side by side, threads that spin while they wait would starve the other jobs.
-            job.environment["OMP_WAIT_POLICY"] = "passive"
     run_jobs(jobs, CORES, limit_seconds)
     with (options.logs / f"{stage}.log").open("w") as log:
         for job in jobs:
