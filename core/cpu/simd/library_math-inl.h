@@ -59,9 +59,9 @@ GW_FLOAT64(GW_UNARY, Tanh, tanh, u10)
 GW_FLOAT64(GW_UNARY, Erf, erf, u10)
 GW_FLOAT64(GW_UNARY, Erfc, erfc, u15)
 GW_BOTH_TYPES(GW_UNARY, Log2, log2, u10)
-GW_BOTH_TYPES(GW_UNARY, Sin, sin, u35)
-GW_BOTH_TYPES(GW_UNARY, Cos, cos, u35)
-GW_BOTH_TYPES(GW_UNARY, Tan, tan, u35)
+GW_BOTH_TYPES(GW_UNARY, ModerateSin, sin, u35)
+GW_BOTH_TYPES(GW_UNARY, ModerateCos, cos, u35)
+GW_BOTH_TYPES(GW_UNARY, ModerateTan, tan, u35)
 GW_BOTH_TYPES(GW_UNARY, Asin, asin, u35)
 GW_BOTH_TYPES(GW_UNARY, Acos, acos, u35)
 GW_BOTH_TYPES(GW_UNARY, Atan, atan, u35)
@@ -87,6 +87,32 @@ HWY_INLINE V Except(V usual, Mask is_rare, Function function, Operands... operan
 template <typename V>
 HWY_INLINE auto Exceeds(V x, double float32_limit, double float64_limit) {
   return hn::Gt(Magnitude(x), Like(x, sizeof(Lane<V>) == 4 ? float32_limit : float64_limit));
+}
+
+// SLEEF changes its range reduction for the whole vector when one lane is large or NaN, and with it
+// the other lanes' last bits. It never sees such a lane, so a result depends on its argument alone.
+template <typename V, V (*kModerate)(V), typename Function>
+HWY_INLINE V Periodic(V x, Function scalar) {
+  const auto is_rare = hn::Not(hn::Lt(Magnitude(x), Like(x, sizeof(Lane<V>) == 4 ? 62 : 14)));
+  return Except(kModerate(hn::IfThenZeroElse(is_rare, x)), is_rare, scalar, x);
+}
+
+template <typename V>
+HWY_INLINE V Sin(V x) {
+  const auto scalar = [](auto lane) { return std::sin(lane); };
+  return Periodic<V, ModerateSin>(x, scalar);
+}
+
+template <typename V>
+HWY_INLINE V Cos(V x) {
+  const auto scalar = [](auto lane) { return std::cos(lane); };
+  return Periodic<V, ModerateCos>(x, scalar);
+}
+
+template <typename V>
+HWY_INLINE V Tan(V x) {
+  const auto scalar = [](auto lane) { return std::tan(lane); };
+  return Periodic<V, ModerateTan>(x, scalar);
 }
 
 // These three overflow slightly too early in SLEEF.

@@ -83,6 +83,28 @@ TEST_P(DeviceTest, ElementwisePrimitivesMatchTheReference) {
   }
 }
 
+TEST_P(DeviceTest, AResultDoesNotDependOnItsNeighbours) {
+  // A vector's unused lanes hold anything, so otherwise a call would not repeat bit for bit.
+  const Call functions{
+      .text =
+          "y = stack([f(x) for f in (sin, cos, tan, asin, atan, sinh, asinh, tanh, exp, expm1,\n"
+          "           log, log1p, log2, erf, lgamma, softplus)] + [x ** x, x % 0.7])[:, ::2]",
+      .outputs = {"y"}};
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    std::vector<double> values = Random(1).Tensor(dtype, {4000}, 0, 70).ToDoubles();
+    const auto bits_beside = [&](double neighbour) {
+      for (size_t i = 1; i < values.size(); i += 2) values[i] = neighbour;
+      Call call = functions;
+      call.tensors["x"] = MakeVector(dtype, values);
+      return RunOnDevice(device(), call).value().outputs.at("y").bytes;
+    };
+    const std::string usual = bits_beside(0.5);
+    for (const double neighbour : {200.0, 1e7, 1e30, std::nan("")}) {
+      EXPECT_TRUE(bits_beside(neighbour) == usual) << DTypeName(dtype) << " beside " << neighbour;
+    }
+  }
+}
+
 TEST_P(DeviceTest, CastsBetweenAllTypesMatchTheReference) {
   for (const DType from : kAllDTypes) {
     Pairs pairs(from);
