@@ -27,6 +27,14 @@ v1::ErrorReason Encode(Reason reason) {
     case Reason::kOutOfMemory: return v1::ERROR_REASON_OUT_OF_MEMORY;
     case Reason::kLimitExceeded: return v1::ERROR_REASON_LIMIT_EXCEEDED;
     case Reason::kServerStopping: return v1::ERROR_REASON_SERVER_STOPPING;
+    case Reason::kNameTaken: return v1::ERROR_REASON_NAME_TAKEN;
+    case Reason::kNameNotFound: return v1::ERROR_REASON_NAME_NOT_FOUND;
+    case Reason::kRequestIdReused: return v1::ERROR_REASON_REQUEST_ID_REUSED;
+    case Reason::kOutcomeUnknown: return v1::ERROR_REASON_OUTCOME_UNKNOWN;
+    case Reason::kStaleGradient: return v1::ERROR_REASON_STALE_GRADIENT;
+    case Reason::kNonFiniteGradient: return v1::ERROR_REASON_NON_FINITE_GRADIENT;
+    case Reason::kWeightNotReached: return v1::ERROR_REASON_WEIGHT_NOT_REACHED;
+    case Reason::kCancelled: return v1::ERROR_REASON_CANCELLED;
     case Reason::kServerFault: break;
   }
   return v1::ERROR_REASON_SERVER_FAULT;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -9,11 +10,17 @@
 
 namespace gradwire {
 
-// What a device asks of the compiler.
+// What a device and a caller ask of the compiler.
 struct CompileOptions {
   // One worker reduces a whole row. With fewer rows than this, very long ones are laid out as
   // columns instead, so that all the workers share them.
   int64_t min_parallel_rows = 0;
+  // For graphs that do the same to many tensors: kernels that don't depend on one another share a
+  // launch, so that the number of launches doesn't grow with the number of tensors.
+  bool batches_kernels = false;
+  // Outputs that are written into an input, and come back empty. Each is a scatter whose base is an
+  // input that nothing else reads. The graph must check no indices, since the write can't be undone.
+  std::vector<int> in_place_outputs;
 };
 
 // Simplifies, fuses and plans memory, in time about linear in the graph's size. The plan has all

@@ -18,15 +18,23 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kInvalidGraph:
     case Reason::kIndexOutOfRange:
     case Reason::kWrongHandleKind:
+    case Reason::kRequestIdReused:
     case Reason::kParametersMismatch: return absl::StatusCode::kInvalidArgument;
     case Reason::kHandleNotFound:
+    case Reason::kNameNotFound:
     case Reason::kLeaseNotFound: return absl::StatusCode::kNotFound;
     case Reason::kEmptyGradients:
+    case Reason::kStaleGradient:
+    case Reason::kNonFiniteGradient:
     case Reason::kNoWeight: return absl::StatusCode::kFailedPrecondition;
     case Reason::kReplyTooLarge:
     case Reason::kOutOfMemory:
     case Reason::kLimitExceeded: return absl::StatusCode::kResourceExhausted;
     case Reason::kServerStopping: return absl::StatusCode::kUnavailable;
+    case Reason::kNameTaken: return absl::StatusCode::kAlreadyExists;
+    case Reason::kOutcomeUnknown: return absl::StatusCode::kAborted;
+    case Reason::kWeightNotReached: return absl::StatusCode::kDeadlineExceeded;
+    case Reason::kCancelled: return absl::StatusCode::kCancelled;
     case Reason::kServerFault: break;
   }
   return absl::StatusCode::kInternal;

@@ -26,6 +26,14 @@ enum class Reason : uint8_t {
   kLimitExceeded,
   kServerFault,
   kServerStopping,
+  kNameTaken,
+  kNameNotFound,
+  kRequestIdReused,
+  kOutcomeUnknown,
+  kStaleGradient,
+  kNonFiniteGradient,
+  kWeightNotReached,
+  kCancelled,
 };
 
 // An error with the reason's status code.

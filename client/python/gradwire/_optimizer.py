@@ -84,6 +84,6 @@ class Optimizer(Handle):
 
     def _summarize(self, description: info_pb2.DescribeResponse) -> str:
         info = description.optimizer
-        name = str(info.rule.WhichOneof("rule"))
+        name = "sgd" if info.rule.HasField("sgd") else "adamw"
         rate = getattr(info.rule, name).learning_rate
         return f"{name}, lr {rate:g}, step {max(info.step_counts, default=0)}"
