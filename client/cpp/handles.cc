@@ -2,50 +2,67 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/wire.h"
 
 namespace gradwire::client {
 namespace {
 
-v1::CombineGradientsRequest SumRequest(const std::vector<GradientSet::Term>& terms) {
-  v1::CombineGradientsRequest request;
-  for (const auto& [gradients, factor] : terms) {
-    v1::Term& term = *request.mutable_sum()->add_terms();
-    term.set_gradients(gradients.id());
-    term.set_factor(factor);
+void AddSet(const std::string& name, const Handle& set, v1::Expression& expression) {
+  v1::Operand& operand = *expression.add_operands();
+  operand.set_name(name);
+  operand.set_set(set.id());
+}
+
+v1::CombineRequest SumRequest(const std::vector<GradientSet::Term>& terms) {
+  v1::CombineRequest request;
+  v1::Expression& expression = *request.mutable_expression();
+  std::string& text = *expression.mutable_text();
+  for (size_t i = 0; i < terms.size(); ++i) {
+    if (i > 0) text += " + ";
+    if (terms[i].factor != 1) {
+      v1::Operand& factor = *expression.add_operands();
+      factor.set_name(absl::StrCat("k", i));
+      factor.set_number(terms[i].factor);
+      absl::StrAppend(&text, factor.name(), " * ");
+    }
+    AddSet(absl::StrCat("g", i), terms[i].gradients, expression);
+    absl::StrAppend(&text, "g", i);
   }
   return request;
 }
 
 absl::StatusOr<GradientSet> CombineToNewSet(const std::shared_ptr<Connection>& connection,
-                                            v1::CombineGradientsRequest request) {
-  const auto response = connection->Call(&Stub::CombineGradients, request);
+                                            v1::CombineRequest request) {
+  const auto response = connection->Call(&Stub::Combine, request);
   if (!response.ok()) return response.status();
-  return GradientSet(connection, response->gradients());
+  return GradientSet(connection, response->set());
 }
 
 absl::Status SumIntoFirstTerm(Connection& connection, const std::vector<GradientSet::Term>& terms) {
-  v1::CombineGradientsRequest request = SumRequest(terms);
+  v1::CombineRequest request = SumRequest(terms);
   request.set_into(terms.front().gradients.id());
-  return connection.Call(&Stub::CombineGradients, request).status();
+  return connection.Call(&Stub::Combine, request).status();
 }
 
 void EncodeRule(const Sgd& rule, v1::OptimizerRule& message) {
-  v1::Sgd& sgd = *message.mutable_sgd();
-  sgd.set_learning_rate(rule.learning_rate);
-  sgd.set_momentum(rule.momentum);
-  sgd.set_nesterov(rule.nesterov);
-  sgd.set_weight_decay(rule.weight_decay);
+  message.set_name("sgd");
+  auto& settings = *message.mutable_settings();
+  settings["lr"] = rule.learning_rate;
+  settings["momentum"] = rule.momentum;
+  settings["nesterov"] = rule.nesterov;
+  settings["weight_decay"] = rule.weight_decay;
 }
 
 void EncodeRule(const AdamW& rule, v1::OptimizerRule& message) {
-  v1::AdamW& adamw = *message.mutable_adamw();
-  adamw.set_learning_rate(rule.learning_rate);
-  adamw.set_beta1(rule.beta1);
-  adamw.set_beta2(rule.beta2);
-  adamw.set_epsilon(rule.epsilon);
-  adamw.set_weight_decay(rule.weight_decay);
+  message.set_name("adamw");
+  auto& settings = *message.mutable_settings();
+  settings["lr"] = rule.learning_rate;
+  settings["beta1"] = rule.beta1;
+  settings["beta2"] = rule.beta2;
+  settings["eps"] = rule.epsilon;
+  settings["weight_decay"] = rule.weight_decay;
 }
 
 }  // namespace
@@ -78,8 +95,9 @@ absl::StatusOr<GradientSet> GradientSet::Sum(const std::vector<Term>& terms) {
 }
 
 absl::StatusOr<GradientSet> GradientSet::Mean() const {
-  v1::CombineGradientsRequest request;
-  request.set_mean(id());
+  v1::CombineRequest request;
+  request.mutable_expression()->set_text("weighted_mean(g)");
+  AddSet("g", *this, *request.mutable_expression());
   return CombineToNewSet(connection(), std::move(request));
 }
 
@@ -133,7 +151,7 @@ absl::StatusOr<StepResult> Optimizer::Step(const GradientSet& gradients,
   request.set_gradients(gradients.id());
   request.set_average(options.average);
   request.set_clear(options.clear);
-  if (options.learning_rate) request.set_learning_rate(*options.learning_rate);
+  if (options.learning_rate) (*request.mutable_settings())["lr"] = *options.learning_rate;
   const auto response = connection()->Call(&Stub::StepOptimizer, request);
   if (!response.ok()) return response.status();
   return StepResult{.version = response->version(),
