@@ -8,6 +8,7 @@
 #include "absl/strings/string_view.h"
 #include "core/engine/transaction.h"
 #include "server/backend.h"
+#include "server/caller.h"
 #include "server/tensor_codec.h"
 
 namespace gradwire::server {
@@ -17,7 +18,7 @@ namespace gradwire::server {
 // is given must outlive it.
 class CallContext {
  public:
-  explicit CallContext(Backend& backend) : backend_(backend) {}
+  CallContext(Backend& backend, const Caller& caller) : backend_(backend), caller_(caller) {}
 
   Backend& backend() const { return backend_; }
   Engine& engine() const { return *backend_.engine; }
@@ -29,6 +30,13 @@ class CallContext {
   absl::StatusOr<Kind> Find(absl::string_view handle) const {
     return backend_.handles.Find<Kind>(handle);
   }
+  absl::StatusOr<Object> FindAny(absl::string_view handle) const {
+    return backend_.handles.FindAny(handle);
+  }
+
+  // For a call that waits to poll: kCancelled once the client has gone or its deadline has passed,
+  // and kServerStopping once the server is stopping.
+  absl::Status CheckWanted() const { return caller_.CheckWanted(); }
 
   // Makes `lease` the owner of what the call keeps.
   absl::Status UseLease(absl::string_view lease);
@@ -40,6 +48,7 @@ class CallContext {
 
  private:
   Backend& backend_;
+  const Caller& caller_;
   Transaction transaction_;
   TensorDecoder decoder_;
   absl::string_view lease_;

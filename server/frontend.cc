@@ -16,6 +16,7 @@
 #include "server/handlers.h"
 #include "server/log.h"
 #include "server/messages.h"
+#include "server/methods.h"
 
 namespace gradwire::server {
 namespace {
@@ -38,6 +39,25 @@ absl::Status Dispatch(const Request& request, Reply& reply, CallContext& context
   return absl::OkStatus();
 }
 
+class GrpcCaller final : public Caller {
+ public:
+  GrpcCaller(const grpc::ServerContext& call, const std::atomic<bool>& stopping)
+      : call_(call), stopping_(stopping) {}
+
+  absl::Status CheckPresent() const override {
+    if (!call_.IsCancelled()) return absl::OkStatus();
+    return Failure(Reason::kCancelled, "the client has gone, or its deadline has passed");
+  }
+
+  absl::Status CheckWanted() const override {
+    return stopping_ ? Failure(Reason::kServerStopping, "the server is stopping") : CheckPresent();
+  }
+
+ private:
+  const grpc::ServerContext& call_;
+  const std::atomic<bool>& stopping_;
+};
+
 class GrpcService final : public Frontend, public v1::GradwireService::Service {
  public:
   GrpcService(Backend& backend, Metrics& metrics) : backend_(backend) {
@@ -56,38 +76,22 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
   bool idle() const override { return running_calls_ == 0; }
 
 #define GW_SERVE(Method)                                                                     \
-  grpc::Status Method(grpc::ServerContext*, const v1::Method##Request* request,              \
+  grpc::Status Method(grpc::ServerContext* call, const v1::Method##Request* request,         \
                       v1::Method##Response* reply) override {                                \
-    return Serve(v1::Method##Request::descriptor(),                                          \
+    return Serve(*call, v1::Method##Request::descriptor(),                                   \
                  [&](CallContext& context) { return Dispatch(*request, *reply, context); }); \
   }
-  GW_SERVE(GetServerInfo)
-  GW_SERVE(Describe)
-  GW_SERVE(GrantLease)
-  GW_SERVE(KeepLeaseAlive)
-  GW_SERVE(RevokeLease)
-  GW_SERVE(Release)
-  GW_SERVE(CreateParameters)
-  GW_SERVE(ReadParameters)
-  GW_SERVE(SetTrainable)
-  GW_SERVE(CreateGraph)
-  GW_SERVE(Evaluate)
-  GW_SERVE(ComputeGradient)
-  GW_SERVE(CreateAccumulator)
-  GW_SERVE(ReadGradients)
-  GW_SERVE(CombineGradients)
-  GW_SERVE(ClearGradients)
-  GW_SERVE(CreateOptimizer)
-  GW_SERVE(StepOptimizer)
+  GW_FOR_EACH_METHOD(GW_SERVE)
 #undef GW_SERVE
 
  private:
   using Handler = absl::FunctionRef<absl::Status(CallContext&)>;
 
-  grpc::Status Serve(const google::protobuf::Descriptor* request_type, Handler handler) {
+  grpc::Status Serve(const grpc::ServerContext& call,
+                     const google::protobuf::Descriptor* request_type, Handler handler) {
     Stopwatch stopwatch;
     ++running_calls_;
-    const absl::Status status = RunAndCommit(handler);
+    const absl::Status status = RunAndCommit(GrpcCaller(call, stopping_), handler);
     --running_calls_;
     recorders_.at(request_type)->Record(status.code(), stopwatch.Lap());
     if (status.ok()) return grpc::Status::OK;
@@ -99,10 +103,10 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
     return {static_cast<grpc::StatusCode>(status.code()), details.message, details.trailer};
   }
 
-  absl::Status RunAndCommit(Handler handler) {
+  absl::Status RunAndCommit(const Caller& caller, Handler handler) {
     if (stopping_) return Failure(Reason::kServerStopping, "the server is stopping");
     try {
-      CallContext context(backend_);
+      CallContext context(backend_, caller);
       GW_RETURN_IF_ERROR(handler(context));
       context.Commit();
       return absl::OkStatus();

@@ -74,7 +74,7 @@ absl::Status Handle(const v1::GetServerInfoRequest& /*request*/, v1::GetServerIn
 absl::Status Handle(const v1::DescribeRequest& request, v1::DescribeResponse& reply,
                     CallContext& context) {
   GW_RETURN_IF_ERROR(HandleTable::CheckIsNotLease(request.handle()));
-  GW_ASSIGN_OR_RETURN(const Object object, context.backend().handles.FindAny(request.handle()));
+  GW_ASSIGN_OR_RETURN(const Object object, context.FindAny(request.handle()));
   std::visit(
       [&]<typename Kind>(const Kind& found) {
         if constexpr (!std::is_same_v<Kind, Lease>) Describe(found, reply);

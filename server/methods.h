@@ -1,0 +1,23 @@
+// The calls with one request and one reply. Each has a Handle overload in handlers.h. Listing one
+// here serves it, both on its own and, if `Step` has a field for it, as a step.
+#pragma once
+
+#define GW_FOR_EACH_METHOD(X) \
+  X(GetServerInfo)            \
+  X(Describe)                 \
+  X(GrantLease)               \
+  X(KeepLeaseAlive)           \
+  X(RevokeLease)              \
+  X(Release)                  \
+  X(CreateParameters)         \
+  X(ReadParameters)           \
+  X(SetTrainable)             \
+  X(CreateGraph)              \
+  X(Evaluate)                 \
+  X(ComputeGradient)          \
+  X(CreateAccumulator)        \
+  X(ReadGradients)            \
+  X(CombineGradients)         \
+  X(ClearGradients)           \
+  X(CreateOptimizer)          \
+  X(StepOptimizer)
