@@ -158,6 +158,8 @@ def test_without_ml_dtypes_bfloat16_widens(client, monkeypatch):
         ("np.int64(2) * g", 2),
         ("np.array(2.0) * g", 2),
         ("sum([g, g, g])", 3),
+        ("+g", 1),
+        ("abs(-g)", 1),
     ],
 )
 def test_arithmetic_makes_a_new_set(grads, expression, factor):
@@ -166,7 +168,13 @@ def test_arithmetic_makes_a_new_set(grads, expression, factor):
     assert_tensors(grads.fetch("w"), {"w": [3, 6]})
 
 
-@pytest.mark.parametrize("expression", ["g + 1", "1 + g", "g * g", "np.ones(2) * g", "g * '2'"])
+@pytest.mark.parametrize("expression", ["g + 1", "1 - g", "g * g", "g / g", "6 / g", "g ** 2"])
+def test_arithmetic_is_by_element(grads, expression):
+    expected = eval(expression, {"g": np.array([3.0, 6.0])})
+    assert_tensors(eval(expression, {"g": grads}).fetch(), {"w": expected, "s": None})
+
+
+@pytest.mark.parametrize("expression", ["g + None", "np.ones(2) * g", "g * '2'", "g @ g"])
 def test_other_arithmetic_is_a_type_error(grads, expression):
     with pytest.raises(TypeError):
         eval(expression, {"g": grads, "np": np})
@@ -218,8 +226,8 @@ MISTAKES = {
     "graph.evaluate(params, constants={'x': 'one'})": "'x'.*str",
     "graph.evaluate(params, seed=2**64)": "seed",
     "client.parameters({'w': 1.0}, seed=0)": "for a graph",
-    "params.optimizer('adam')": "sgd, adamw",
-    "params.optimizer('sgd', rate=1)": "'rate'.*lr",
+    "params.optimizer('lion')": "lion",
+    "params.optimizer('sgd', rate=1)": "rate",
 }
 
 

@@ -8,30 +8,51 @@ with gradwire.connect("localhost:50051") as client:
 
 from gradwire._bindings import Binding
 from gradwire._client import Client, ServerInfo, connect
-from gradwire._errors import Error
+from gradwire._errors import (
+    EmptyGradientsError,
+    Error,
+    NameNotFoundError,
+    NameTakenError,
+    NonFiniteGradientError,
+    OutcomeUnknownError,
+    StaleGradientError,
+    WeightNotReachedError,
+)
 from gradwire._gradients import GradientSet
 from gradwire._graph import Graph
 from gradwire._optimizer import Optimizer, StepResult
 from gradwire._parameters import Parameters
+from gradwire._pipeline import Pipeline
 from gradwire._results import GradientResult, InlineGradientResult, Result
+from gradwire._rules import Rule
+from gradwire._sets import TensorSet
 from gradwire._stats import Stats
+from gradwire._tensors import SparseRows
 
 __all__ = [
     "Binding",
     "Client",
+    "EmptyGradientsError",
     "Error",
     "GradientResult",
     "GradientSet",
     "Graph",
     "InlineGradientResult",
+    "NameNotFoundError",
+    "NameTakenError",
+    "NonFiniteGradientError",
     "Optimizer",
+    "OutcomeUnknownError",
     "Parameters",
+    "Pipeline",
     "Result",
+    "Rule",
     "ServerInfo",
+    "SparseRows",
+    "StaleGradientError",
     "Stats",
     "StepResult",
+    "TensorSet",
+    "WeightNotReachedError",
     "connect",
 ]
-
-# Tracebacks then say gradwire.Error, which is the name to catch.
-Error.__module__ = __name__

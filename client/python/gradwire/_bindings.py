@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-import numbers
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from gradwire._connection import Connection
 from gradwire._errors import invalid
 from gradwire._parameters import Parameters
-from gradwire._tensors import encode
+from gradwire._pending import Pending
+from gradwire._tensors import Array, encode, to_array
+from gradwire._transfer import fits_inline, upload
+from gradwire._values import Constants, encode_constant, int64
 from gradwire.v1 import computation_pb2
 
 Tensors: TypeAlias = Parameters | Mapping[str, ArrayLike]
-Constants: TypeAlias = Mapping[str, bool | int | float]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,38 @@ def locate_names(bindings: Sequence[Binding]) -> dict[str, tuple[Parameters, str
     return places
 
 
+def send_ahead(
+    connection: Connection, bindings: Sequence[Binding], request_id: str | None
+) -> tuple[list[Binding], Parameters | None]:
+    """Uploads the largest arrays as a set, until the rest fit in the call.
+
+    Returns the bindings to use, and that set, which is then the last of them. An array that
+    overrides a parameter can only go in the call.
+    """
+    result, movable = list(bindings), []
+    for position, binding in enumerate(bindings):
+        if not isinstance(binding.tensors, Parameters) and not binding.overrides:
+            arrays = {
+                name: to_array(binding.bound_name(name), value)
+                for name, value in binding.tensors.items()
+            }
+            result[position] = replace(binding, tensors=arrays)
+            movable += [(binding.bound_name(name), name, arrays) for name in arrays]
+
+    movable.sort(key=lambda place: place[2][place[1]].nbytes)
+    size_bytes = sum(arrays[name].nbytes for _, name, arrays in movable)
+    ahead: dict[str, Array] = {}
+    while movable and not fits_inline(size_bytes, request_id):
+        bound_name, name, arrays = movable.pop()
+        if bound_name not in ahead:  # The server reports a name that is bound twice.
+            ahead[bound_name] = arrays.pop(name)
+            size_bytes -= ahead[bound_name].nbytes
+    if not ahead:
+        return result, None
+    uploaded = Parameters(connection, upload(connection, ahead), Pending.of(tuple(ahead)))
+    return [*result, Binding(uploaded)], uploaded
+
+
 def encode_computation(
     message: computation_pb2.Computation,
     bindings: Sequence[Binding],
@@ -85,25 +118,7 @@ def encode_computation(
             entry = message.inputs.add(name=binding.bound_name(name), overrides=binding.overrides)
             encode(entry.name, value, entry.tensor)
     for name, constant in (constants or {}).items():
-        _encode_constant(name, constant, message.constants[name])
+        encode_constant(name, constant, message.constants[name])
     if seed is not None:
-        message.seed = _int64("the seed", seed)
+        message.seed = int64("the seed", seed)
     message.deterministic = deterministic
-
-
-def _encode_constant(name: str, value: object, message: computation_pb2.Constant) -> None:
-    if isinstance(value, bool | np.bool_):
-        message.bool_value = bool(value)
-    elif isinstance(value, numbers.Integral):
-        message.int_value = _int64(f"the constant {name!r}", value)
-    elif isinstance(value, numbers.Real):
-        message.float_value = float(value)
-    else:
-        found = type(value).__name__
-        raise invalid(f"the constant {name!r} must be a number or a bool, but is {found}")
-
-
-def _int64(what: str, value: object) -> int:
-    if not isinstance(value, numbers.Integral) or not -(2**63) <= int(value) < 2**63:
-        raise invalid(f"{what} must be an integer within int64, but is {value!r}")
-    return int(value)

@@ -4,24 +4,35 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self, SupportsFloat
 
 from numpy.typing import ArrayLike
 
-from gradwire._bindings import Bindings, Constants, binding_list, encode_computation
-from gradwire._connection import Connection
+from gradwire._algebra import Algebra
+from gradwire._batch import Batch
+from gradwire._bindings import Bindings, binding_list, encode_computation, send_ahead
+from gradwire._channel import Channel
+from gradwire._connection import Connection, lifetime
 from gradwire._errors import invalid
-from gradwire._gradients import GradientSet
+from gradwire._gradients import Entries, GradientSet, send_gradients
 from gradwire._graph import Graph
 from gradwire._handle import Names, name_list
-from gradwire._parameters import Parameters, create_parameters, upload_parameters
+from gradwire._one_call import gradient_in_one_call
+from gradwire._optimizer import Optimizer
+from gradwire._parameters import Parameters, create_parameters, names_in, send_parameters
+from gradwire._pending import Pending
+from gradwire._pipeline import Pipeline
 from gradwire._results import InlineGradientResult
-from gradwire._stats import decode_stats
-from gradwire._tensors import decode_gradients, decode_tensors, encode, is_float
-from gradwire.v1 import derivatives_pb2, gradients_pb2, graph_pb2, info_pb2, parameters_pb2
+from gradwire._stats import Stats
+from gradwire._stream import Stream
+from gradwire._tensors import to_arrays
+from gradwire._values import Constants, int64
+from gradwire.v1 import gradients_pb2, graph_pb2, info_pb2, parameters_pb2
 
 _DEFAULT_ADDRESS = "127.0.0.1:50051"
+_NAMES_PER_PAGE = 1000
 
 
 def connect(
@@ -30,22 +41,20 @@ def connect(
     timeout_seconds: float | None = None,
     connect_timeout_seconds: float = 10,
     lease_seconds: float = 60,
+    retry_seconds: float = 10,
 ) -> Client:
-    """Connects to a server. Fails at once, as UNAVAILABLE, if nothing listens there.
+    """Connects to a server. Fails within a second, as UNAVAILABLE, if nothing listens there.
 
     Args:
         address: HOST:PORT. The default is $GRADWIRE_SERVER, or else 127.0.0.1:50051.
-        timeout_seconds: The deadline of each later call. By default there is none.
+        timeout_seconds: The deadline of each later call and its retries. By default there is none.
         connect_timeout_seconds: How long to wait for the first answer.
         lease_seconds: How long the server keeps this client's objects if the client dies.
+        retry_seconds: How long to keep trying a call whose connection failed. 0 never retries.
     """
-    connection = Connection(
-        address or os.environ.get("GRADWIRE_SERVER") or _DEFAULT_ADDRESS,
-        timeout_seconds=timeout_seconds,
-        connect_timeout_seconds=connect_timeout_seconds,
-        lease_seconds=lease_seconds,
-    )
-    return Client(connection)
+    address = address or os.environ.get("GRADWIRE_SERVER") or _DEFAULT_ADDRESS
+    channel = Channel(address, retry_seconds, timeout_seconds)
+    return Client(Connection(channel, lease_seconds, connect_timeout_seconds))
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,10 +71,15 @@ class ServerInfo:
     functions: tuple[str, ...] = field(repr=False)
 
 
-class Client:
+class Client(Algebra):
     """A connection and a lease, which a background thread renews. Thread-safe.
 
-    Closing it, as leaving a `with` block does, frees everything that was made through it.
+    Closing it, as leaving a `with` block does, frees everything that was made through it, except
+    what was given a `name`. That is shared with all clients until one releases it. With `exist_ok`,
+    a call opens the object of that name if there is one, so that workers may race.
+
+    A call whose connection fails is sent again, and still happens once. To repeat one yourself,
+    give it a `request_id` that is unique among the server's clients.
     """
 
     def __init__(self, connection: Connection) -> None:
@@ -80,19 +94,32 @@ class Client:
         inputs: Bindings = None,
         constants: Constants | None = None,
         seed: int | None = None,
+        name: str | None = None,
+        exist_ok: bool = False,
+        request_id: str | None = None,
     ) -> Parameters:
         """Puts a dict of arrays on the device, or makes tensors there by a graph or its text.
 
-        The `frozen` tensors get no gradients, nor do integer and bool ones. The other arguments
-        are for a graph, as in `Graph.evaluate`. By default all its variables become parameters.
+        The `frozen` tensors get no gradients, nor do integer and bool ones. `outputs`, `inputs`,
+        `constants` and `seed` are for a graph, as in `Graph.evaluate`. By default all its
+        variables become parameters.
         """
         variables = name_list(outputs)
         if isinstance(source, Mapping):
             if variables or inputs or constants or seed is not None:
                 raise invalid("outputs, inputs, constants and seed are for a graph, not for a dict")
-            return upload_parameters(self._connection, source, frozen)
+            return send_parameters(
+                self._connection,
+                source,
+                frozen,
+                name=name,
+                exist_ok=exist_ok,
+                request_id=request_id,
+            )
 
-        request = parameters_pb2.CreateParametersRequest(frozen=name_list(frozen))
+        request = parameters_pb2.CreateParametersRequest(
+            frozen=name_list(frozen), lifetime=lifetime(name, exist_ok)
+        )
         request.initializer.outputs.extend(variables)
         computation = request.initializer.computation
         if isinstance(source, Graph):
@@ -102,21 +129,70 @@ class Client:
         else:
             found = type(source).__name__
             raise invalid(f"expected a dict of arrays, a Graph or its text, but found {found}")
-        bindings = binding_list(inputs)
+        bindings, _ = send_ahead(self._connection, binding_list(inputs), request_id)
         encode_computation(computation, bindings, constants, seed, deterministic=True)
-        return create_parameters(self._connection, request)
+        return create_parameters(self._connection, request, request_id)
 
-    def graph(self, text: str) -> Graph:
+    def graph(
+        self,
+        text: str,
+        *,
+        name: str | None = None,
+        exist_ok: bool = False,
+        request_id: str | None = None,
+    ) -> Graph:
         """Parses a program. Its syntax is checked now, and its names and shapes at each call."""
-        request = graph_pb2.CreateGraphRequest(text=text)
-        reply = self._connection.call(request, graph_pb2.CreateGraphResponse)
-        return Graph(self._connection, reply.graph)
+        connection = self._connection
+        request = graph_pb2.CreateGraphRequest(text=text, lifetime=lifetime(name, exist_ok))
+        reply = connection.submit(request, graph_pb2.CreateGraphResponse, request_id)
+        return Graph(connection, connection.claim(reply, lambda it: it.graph, name=name))
 
-    def accumulator(self, params: Parameters) -> GradientSet:
-        """An empty gradient set, for `Graph.gradient(..., into=)`."""
-        request = gradients_pb2.CreateAccumulatorRequest(parameters=params.handle)
-        reply = self._connection.call(request, gradients_pb2.CreateAccumulatorResponse)
-        return GradientSet(self._connection, reply.gradients)
+    def accumulator(
+        self,
+        params: Parameters,
+        *,
+        max_staleness: int | None = None,
+        name: str | None = None,
+        exist_ok: bool = False,
+        request_id: str | None = None,
+    ) -> GradientSet:
+        """An empty gradient set, for `Graph.gradient(..., into=)` and `GradientSet.add`.
+
+        A gradient from more than `max_staleness` versions ago raises StaleGradientError.
+        """
+        connection = self._connection
+        request = gradients_pb2.CreateAccumulatorRequest(
+            parameters=params.handle, lifetime=lifetime(name, exist_ok)
+        )
+        if max_staleness is not None:
+            request.max_staleness = int64("max_staleness", max_staleness)
+        reply = connection.submit(request, gradients_pb2.CreateAccumulatorResponse, request_id)
+        return GradientSet(connection, connection.claim(reply, lambda it: it.gradients, name=name))
+
+    def gradients(
+        self,
+        params: Parameters,
+        entries: Entries,
+        *,
+        weight: SupportsFloat | None = None,
+        version: int | None = None,
+        name: str | None = None,
+        request_id: str | None = None,
+    ) -> GradientSet:
+        """A gradient set from one that was computed elsewhere.
+
+        Args:
+            entries: By parameter name, an array, SparseRows, or None. One left out is absent.
+            weight: Multiplies the entries, and is the set's total weight. The default is 1.
+            version: Of the parameters at which it was computed. The default is the present one.
+        """
+        connection = self._connection
+        request = gradients_pb2.AddGradientsRequest(
+            parameters=params.handle, lifetime=lifetime(name)
+        )
+        reply = send_gradients(connection, request, entries, weight, version, request_id)
+        claim = connection.claim(reply, lambda it: it.gradients, name=name)
+        return GradientSet(connection, claim)._computed()
 
     def gradient(
         self,
@@ -137,26 +213,65 @@ class Client:
         """
         if not isinstance(params, Mapping):
             raise invalid("params must be a dict of arrays: for a handle, use Graph.gradient")
-        request = derivatives_pb2.ComputeGradientRequest(output=output)
-        request.computation.text = text
-        bindings = binding_list(params) + binding_list(inputs)
-        encode_computation(request.computation, bindings, constants, seed, deterministic)
-        # Integers beside floats are data. Alone, they are asked for, and the server says why not.
-        entries = request.computation.inputs[: len(params)]
-        for entry in [entry for entry in entries if is_float(entry.tensor)] or entries:
-            request.input_gradients.add(name=entry.name)
-        for name in name_list(outputs):
-            request.outputs.add(name=name)
-        if cotangent is not None:
-            encode("cotangent", cotangent, request.cotangent)
+        arrays = to_arrays(params)
+        options: dict[str, Any] = {
+            "output": output,
+            "cotangent": cotangent,
+            "outputs": name_list(outputs),
+            "constants": constants,
+            "seed": seed,
+            "deterministic": deterministic,
+        }
+        if result := gradient_in_one_call(self._connection, text, arrays, inputs, **options):
+            return result
+        # Only what has a handle can go in chunks.
+        large = self.graph(text).gradient(arrays, inputs, **options)
+        fields = {"outputs": large.outputs, "seed": large.seed, "stats": large.stats}
+        return InlineGradientResult(Pending.of(fields), grads=large.grads.fetch())
 
-        reply = self._connection.call(request, derivatives_pb2.ComputeGradientResponse)
-        return InlineGradientResult(
-            outputs=decode_tensors(reply.outputs.tensors),
-            grads=dict.fromkeys(params) | decode_gradients(reply.input_gradients.tensors),
-            seed=reply.seed if reply.HasField("seed") else None,
-            stats=decode_stats(reply.stats),
-        )
+    def open(self, name: str) -> Any:
+        """The Parameters, Graph, GradientSet or Optimizer of that name, or NameNotFoundError."""
+        connection = self._connection
+        reply = connection.submit(info_pb2.OpenRequest(name=name), info_pb2.OpenResponse)
+        found = reply.result().description
+        claim = connection.claim(reply, lambda it: it.handle, name=name)
+        if found.HasField("parameters"):
+            return Parameters(connection, claim, Pending.of(names_in(found.parameters)))
+        if found.HasField("gradients"):
+            return GradientSet(connection, claim)
+        return Graph(connection, claim) if found.HasField("graph") else Optimizer(connection, claim)
+
+    def names(self) -> list[str]:
+        """The names of all shared objects, sorted."""
+        names: list[str] = []
+        request = info_pb2.ListNamesRequest(page_size=_NAMES_PER_PAGE)
+        while True:
+            page = self._connection.call(request, info_pb2.ListNamesResponse)
+            names += (each.name for each in page.objects)
+            if not page.next_page_token:
+                return names
+            request.page_token = page.next_page_token
+
+    def batch(self, *, request_id: str | None = None) -> AbstractContextManager[Pipeline]:
+        """Holds back this thread's calls within a `with` block, and sends them in one round trip.
+
+        They are written as usual, and may use one another's handles. Reading a value, such as a
+        loss or a norm, sends the calls so far. The first to fail ends the batch: the earlier ones
+        stay done, no later one runs, and the block raises its error.
+        """
+        return self._connection.through(lambda channel: Batch(channel, request_id))
+
+    def stream(self, *, window: int = 16) -> AbstractContextManager[Pipeline]:
+        """As `batch`, but sends each call at once, up to `window` ahead of the replies."""
+        if int64("window", window) < 1:
+            raise invalid(f"window must be at least 1, but is {window}")
+        return self._connection.through(lambda channel: Stream(channel, window))
+
+    @property
+    def last_stats(self) -> Stats | None:
+        """The cost of this thread's last call that reports one, such as a measure or a fetch."""
+        stats = self._connection.last_stats
+        return None if stats is None else stats.result()
 
     def info(self) -> ServerInfo:
         request = info_pb2.GetServerInfoRequest()

@@ -1,168 +1,164 @@
-"""The channel to a server, and the lease under which a client's objects live."""
+"""What a client and its handles share: the way to the server for each call."""
 
 from __future__ import annotations
 
-import atexit
 import contextlib
-import queue
 import threading
 import weakref
-from collections import deque
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any
 
-import grpc
-from google.protobuf.message import EncodeError, Message
-
-from gradwire._errors import Error, from_rpc
-from gradwire.v1 import lifetime_pb2, service_pb2, tensor_pb2
-
-Reply = TypeVar("Reply", bound=Message)
-
-_SERVICE = service_pb2.DESCRIPTOR.services_by_name["GradwireService"]
-_MAX_MESSAGE_BYTES = 2**31 - 1
-_CHANNEL_OPTIONS = (
-    ("grpc.max_receive_message_length", _MAX_MESSAGE_BYTES),
-    # Otherwise a new channel inherits the back-off of an earlier failed attempt.
-    ("grpc.use_local_subchannel_pool", 1),
-)
-# Bounds how long a server that has stopped answering can hold up closing.
-_LEASE_CALL_SECONDS = 5.0
+from gradwire._channel import INLINE_BYTES, MAX_MESSAGE_BYTES, Channel, Reply
+from gradwire._claim import Claim
+from gradwire._errors import Error, closed, invalid
+from gradwire._lease import Lease
+from gradwire._pending import Pending
+from gradwire._pipeline import Pipeline, is_step
+from gradwire._stats import Stats, decode_stats
+from gradwire.v1 import lifetime_pb2, tensor_pb2
 
 
-class _Channel:
-    """Sends requests, with the handles that wait to be released riding on them. Thread-safe."""
-
-    def __init__(self, address: str) -> None:
-        self.address = address
-        # Finalizers append to it, at any point in any thread, so no lock may guard it.
-        self.dropped: deque[str] = deque()
-        self._channel = grpc.insecure_channel(address, _CHANNEL_OPTIONS)
-        # Each method has a request type of its own.
-        self._methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
-            method.input_type.name: self._channel.unary_unary(
-                f"/{_SERVICE.full_name}/{method.name}"
-            )
-            for method in _SERVICE.methods
-        }
-
-    def send(self, request: Any, reply_type: type[Reply], timeout_seconds: float | None) -> Reply:
-        riders = self._take_dropped() if "release" in request.DESCRIPTOR.fields_by_name else []
-        try:
-            if riders:
-                request.release.extend(riders)
-            method = self._methods[request.DESCRIPTOR.name]
-            reply = method(_serialize(request), timeout=timeout_seconds)
-            riders.clear()
-        except grpc.RpcError as error:
-            raise from_rpc(error, self.address) from None
-        finally:
-            self.dropped.extend(riders)
-        return reply_type.FromString(reply)
-
-    def close(self) -> None:
-        self._channel.close()
-
-    def _take_dropped(self) -> list[str]:
-        handles = []
-        with contextlib.suppress(IndexError):  # Another thread may take the last one.
-            while self.dropped:
-                handles.append(self.dropped.popleft())
-        return handles
+def lifetime(name: str | None, exist_ok: bool = False) -> lifetime_pb2.Lifetime | None:
+    """None leaves the object to the client's lease."""
+    if name is None:
+        if exist_ok:
+            raise invalid("exist_ok needs a name")
+        return None
+    if not isinstance(name, str) or not name:
+        raise invalid(f"a name must be a string that isn't empty, but is {name!r}")
+    return lifetime_pb2.Lifetime(name=name, open_existing=exist_ok)
 
 
-def _serialize(request: Message) -> bytes:
-    with contextlib.suppress(EncodeError):
-        payload = request.SerializeToString()
-        if len(payload) <= _MAX_MESSAGE_BYTES:
-            return payload
-    message = "the request is larger than the 2 GiB that a gRPC message can hold"
-    raise Error(grpc.StatusCode.RESOURCE_EXHAUSTED, message, "LIMIT_EXCEEDED")
-
-
-class _Lease:
-    """A lease, and a thread that renews it until told to revoke it and close the channel."""
-
-    def __init__(self, channel: _Channel, ttl_seconds: float, timeout_seconds: float) -> None:
-        request = lifetime_pb2.GrantLeaseRequest()
-        request.ttl.FromNanoseconds(round(ttl_seconds * 1e9))
-        self.handle = channel.send(request, lifetime_pb2.GrantLeaseResponse, timeout_seconds).lease
-        self._channel = channel
-        # Unlike an Event, a SimpleQueue may be signalled by a finalizer.
-        self._stop: queue.SimpleQueue[None] = queue.SimpleQueue()
-        self._thread = threading.Thread(
-            target=self._run, args=(ttl_seconds / 3,), name="gradwire-lease", daemon=True
-        )
-        self._thread.start()
-        atexit.register(self.end)
-
-    def end_soon(self) -> None:
-        self._stop.put(None)
-
-    def end(self) -> None:
-        self.end_soon()
-        self._thread.join()
-
-    def _run(self, interval_seconds: float) -> None:
-        while not self._wait_for_stop(interval_seconds):
-            renewal = lifetime_pb2.KeepLeaseAliveRequest(lease=self.handle)
-            self._try_to_send(renewal, lifetime_pb2.KeepLeaseAliveResponse)
-        revocation = lifetime_pb2.RevokeLeaseRequest(lease=self.handle)
-        self._try_to_send(revocation, lifetime_pb2.RevokeLeaseResponse)
-        self._channel.close()
-        atexit.unregister(self.end)
-
-    def _wait_for_stop(self, seconds: float) -> bool:
-        try:
-            self._stop.get(timeout=seconds)
-        except queue.Empty:
-            return False
-        return True
-
-    def _try_to_send(self, request: Message, reply_type: type[Message]) -> None:
-        # A lost lease shows in the user's next call, and one that isn't revoked expires.
-        with contextlib.suppress(Error):
-            self._channel.send(request, reply_type, _LEASE_CALL_SECONDS)
+class _PerThread(threading.local):
+    pipeline: Pipeline | None = None
+    last_stats: Pending[Stats] | None = None
 
 
 class Connection:
-    """What a client and its handles share. It closes once nothing refers to it. Thread-safe."""
+    """A channel and a lease. It closes once nothing refers to it. Thread-safe."""
 
-    def __init__(
-        self,
-        address: str,
-        *,
-        timeout_seconds: float | None,
-        connect_timeout_seconds: float,
-        lease_seconds: float,
-    ) -> None:
-        self.address = address
+    def __init__(self, channel: Channel, lease_seconds: float, timeout_seconds: float) -> None:
+        self.address = channel.address
         self.closed = False
-        self._timeout_seconds = timeout_seconds
-        self._channel = _Channel(address)
+        self._channel = channel
+        self._thread = _PerThread()
         try:
-            self._lease = _Lease(self._channel, lease_seconds, connect_timeout_seconds)
+            self._lease = Lease(channel, lease_seconds, timeout_seconds)
         except BaseException:
-            self._channel.close()
+            channel.close()
             raise
         weakref.finalize(self, self._lease.end_soon)
 
-    def call(
-        self, request: Any, reply_type: type[Reply], timeout_seconds: float | None = None
-    ) -> Reply:
-        """Fills in what the request has of `lifetime` and `format`, and sends it."""
+    @property
+    def channel(self) -> Channel:
         if self.closed:
-            raise Error(grpc.StatusCode.FAILED_PRECONDITION, "the client is closed")
+            raise closed()
+        return self._channel
+
+    @property
+    def last_stats(self) -> Pending[Stats] | None:
+        """Of this thread's last call that reports any."""
+        return self._thread.last_stats
+
+    def note_stats(self, reply: Pending[Any]) -> None:
+        self._thread.last_stats = reply.then(lambda message: decode_stats(message.stats))
+
+    def call(self, request: Any, reply_type: type[Reply]) -> Reply:
+        return self.submit(request, reply_type).result()
+
+    def submit(
+        self,
+        request: Any,
+        reply_type: type[Reply],
+        request_id: str | None = None,
+        *,
+        changes_nothing: bool = False,
+    ) -> Pending[Reply]:
+        """Makes the call, or adds it to this thread's batch or stream.
+
+        It fills in what the request has of `lifetime`, `format` and `request_id`. A call that
+        `changes_nothing` is safe to repeat as it is, which spares the server remembering its reply.
+        """
+        channel, pipeline = self.channel, self._thread.pipeline
+        self.fill_in(request)
+        reply: Pending[Reply]
+        if request_id is not None:
+            channel.ids.stamp(request.request_id, request_id)
+        if pipeline is not None and is_step(request):
+            reply = pipeline._submit(request)
+        else:
+            self.catch_up()
+            has_id = "request_id" in request.DESCRIPTOR.fields_by_name
+            if has_id and request_id is None and not changes_nothing:
+                channel.ids.stamp(request.request_id)
+            reply = Pending.of(channel.send(request, reply_type))
+        if "stats" in reply_type.DESCRIPTOR.fields_by_name:
+            self.note_stats(reply)
+        return reply
+
+    def submit_if_small(
+        self,
+        request: Any,
+        reply_type: type[Reply],
+        request_id: str | None = None,
+        *,
+        changes_nothing: bool = False,
+    ) -> Pending[Reply] | None:
+        """As `submit`, but None where the reply's tensors should come in chunks. Nothing ran then.
+
+        A refusal would end a batch or a stream, and a repeat under the user's id must get the same
+        reply, so those take all that a message can hold.
+        """
+        if self._thread.pipeline is not None or request_id is not None:
+            return self.submit(request, reply_type, request_id)
+        request.format.max_bytes = INLINE_BYTES
+        try:
+            return self.submit(request, reply_type, changes_nothing=changes_nothing)
+        except Error as error:
+            if error.reason != "REPLY_TOO_LARGE":
+                raise
+        request.format.max_bytes = MAX_MESSAGE_BYTES
+        return None
+
+    def fill_in(self, request: Any) -> None:
         fields = request.DESCRIPTOR.fields_by_name
-        if "lifetime" in fields:
+        if "lifetime" in fields and not request.lifetime.name:
             request.lifetime.lease = self._lease.handle
         if "format" in fields:
             request.format.encoding = tensor_pb2.ENCODING_BYTES
-            request.format.max_bytes = _MAX_MESSAGE_BYTES
-        return self._channel.send(request, reply_type, timeout_seconds or self._timeout_seconds)
+            request.format.max_bytes = request.format.max_bytes or MAX_MESSAGE_BYTES
 
-    def drop(self, handle: str) -> None:
-        """Has a later call release the handle. Safe in a finalizer."""
-        self._channel.dropped.append(handle)
+    def claim(
+        self,
+        reply: Pending[Reply],
+        pick: Callable[[Reply], str],
+        *,
+        name: str | None = None,
+        suffix: str = "",
+    ) -> Claim:
+        """Takes on the handle that `pick` finds in the reply. A named object outlives this."""
+        return Claim(reply, pick, None if name else self._channel.dropped.append, suffix)
+
+    @contextlib.contextmanager
+    def through(self, start: Callable[[Channel], Pipeline]) -> Iterator[Pipeline]:
+        """Sends this thread's calls through a new batch or stream."""
+        if self._thread.pipeline is not None:
+            raise invalid("this thread is already in a batch or a stream")
+        pipeline = self._thread.pipeline = start(self.channel)
+        try:
+            yield pipeline
+        except BaseException as cause:
+            pipeline._close(cause)
+            raise
+        else:
+            pipeline._close(None)
+        finally:
+            self._thread.pipeline = None
+
+    def catch_up(self) -> None:
+        """Returns once this thread's earlier calls are done."""
+        if self._thread.pipeline is not None:
+            self._thread.pipeline._drain()
 
     def close(self) -> None:
         self.closed = True

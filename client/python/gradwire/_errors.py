@@ -1,4 +1,4 @@
-"""The one exception that the client raises."""
+"""The exceptions that the client raises."""
 
 from __future__ import annotations
 
@@ -29,9 +29,60 @@ class Error(Exception):
         return f"{self.code.name}: {self.message}"
 
 
+class StaleGradientError(Error):
+    """The gradient is older than the accumulator's `max_staleness` allows, and was not added."""
+
+
+class NonFiniteGradientError(Error):
+    """A step with `non_finite="refuse"` met an infinity or a NaN."""
+
+
+class EmptyGradientsError(Error):
+    """The gradient set has no contributions to apply or to average."""
+
+
+class WeightNotReachedError(Error):
+    """The gradient set did not reach a step's `min_weight` in time."""
+
+
+class NameTakenError(Error):
+    """Another object has the name."""
+
+
+class NameNotFoundError(Error):
+    """No object has the name."""
+
+
+class OutcomeUnknownError(Error):
+    """The server restarted or forgot the request, so an earlier attempt may or may not have run."""
+
+
+_TYPES: dict[str, type[Error]] = {
+    "STALE_GRADIENT": StaleGradientError,
+    "NON_FINITE_GRADIENT": NonFiniteGradientError,
+    "EMPTY_GRADIENTS": EmptyGradientsError,
+    "WEIGHT_NOT_REACHED": WeightNotReachedError,
+    "NAME_TAKEN": NameTakenError,
+    "NAME_NOT_FOUND": NameNotFoundError,
+    "OUTCOME_UNKNOWN": OutcomeUnknownError,
+}
+
+# Tracebacks then say gradwire.Error, which is the name to catch.
+for _type in (Error, *_TYPES.values()):
+    _type.__module__ = "gradwire"
+
+
+def make_error(code: grpc.StatusCode, message: str, reason: str = "") -> Error:
+    return _TYPES.get(reason, Error)(code, message, reason)
+
+
 def invalid(message: str, reason: str = "INVALID_REQUEST") -> Error:
     """A mistake that the client finds before it calls."""
     return Error(grpc.StatusCode.INVALID_ARGUMENT, message, reason)
+
+
+def closed() -> Error:
+    return Error(grpc.StatusCode.FAILED_PRECONDITION, "the client is closed")
 
 
 def from_rpc(error: grpc.RpcError, address: str) -> Error:
@@ -39,7 +90,7 @@ def from_rpc(error: grpc.RpcError, address: str) -> Error:
     code, message, reason = call.code(), call.details() or "", _reason(call)
     if code in _UNANSWERED and not reason:
         message = f"no answer from a Gradwire server at {address}: {message}"
-    return Error(code, message, reason)
+    return make_error(code, message, reason)
 
 
 def _reason(call: grpc.Call) -> str:

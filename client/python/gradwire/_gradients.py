@@ -1,46 +1,30 @@
-"""Gradient sets and their arithmetic."""
+"""Gradient sets."""
 
 from __future__ import annotations
 
-import numbers
-from typing import Literal, Self, SupportsFloat
+from collections.abc import Mapping
+from typing import Any, Literal, Self, SupportsFloat, TypeAlias, Unpack, overload
 
-import numpy as np
+from numpy.typing import ArrayLike
 
+from gradwire._claim import Claim
 from gradwire._connection import Connection
-from gradwire._handle import Handle, Names, abridge, selection
-from gradwire._stats import Stats, decode_stats
-from gradwire._tensors import Array, decode_gradients
-from gradwire.v1 import gradients_pb2, info_pb2
+from gradwire._errors import invalid
+from gradwire._handle import Names, abridge, selection
+from gradwire._pending import Pending
+from gradwire._sets import Combining, TensorSet
+from gradwire._tensors import Array, Entry, SparseRows, encode, to_array, total_bytes
+from gradwire._transfer import fits_inline, upload
+from gradwire._values import int64, number
+from gradwire.v1 import algebra_pb2, gradients_pb2, info_pb2
+
+Entries: TypeAlias = Mapping[str, ArrayLike | SparseRows | None]
 
 
-def _is_number(value: object) -> bool:
-    if isinstance(value, np.ndarray | np.generic):
-        return value.ndim == 0 and bool(np.can_cast(value.dtype, np.float64))
-    return isinstance(value, numbers.Real)
+class GradientSet(TensorSet):
+    """For each parameter of one set, a gradient or nothing."""
 
-
-def _sum(*terms: tuple[float, GradientSet]) -> gradients_pb2.CombineGradientsRequest:
-    request = gradients_pb2.CombineGradientsRequest()
-    for factor, gradients in terms:
-        request.sum.terms.add(gradients=gradients.handle, factor=factor)
-    return request
-
-
-class GradientSet(Handle):
-    """For each parameter of one set, a gradient or nothing. It stays on the server's device.
-
-    Sets of the same parameters can be added and subtracted, and multiplied or divided by a number.
-    The in-place operators overwrite the set, and allocate no new one.
-    """
-
-    # Makes `np.float32(2) * grads` call __rmul__.
-    __array_ufunc__ = None
-
-    def __init__(self, connection: Connection, handle: str, stats: Stats | None = None) -> None:
-        super().__init__(connection, handle)
-        #: The cost of the last call that computed the set, if any.
-        self.stats = stats
+    _holds_gradients = True
 
     @property
     def weight(self) -> float | None:
@@ -53,85 +37,115 @@ class GradientSet(Handle):
         """How many gradients went in."""
         return self._describe().gradients.contributions.count
 
-    def fetch(self, names: Names | None = None) -> dict[str, Array | None]:
-        """The weighted sums for `names`, or for every parameter. None means absent."""
+    @property
+    def versions(self) -> tuple[int, int] | None:
+        """The oldest and the newest version of the parameters that those came from, if any."""
+        return version_range(self._describe().gradients.contributions)
+
+    @overload
+    def fetch(
+        self, names: Names | None = None, *, sparse: Literal[False] = False
+    ) -> dict[str, Array | None]: ...
+
+    @overload
+    def fetch(self, names: Names | None = None, *, sparse: bool) -> dict[str, Entry]: ...
+
+    def fetch(self, names: Names | None = None, *, sparse: bool = False) -> dict[str, Any]:
+        """The weighted sums for `names`, or for every parameter. None means absent.
+
+        With `sparse`, an entry that the server holds by rows comes as SparseRows.
+        """
         if (chosen := selection(names)) == []:
             return {}
-        request = gradients_pb2.ReadGradientsRequest(gradients=self.handle, names=chosen)
-        reply = self._connection.call(request, gradients_pb2.ReadGradientsResponse)
-        return decode_gradients(reply.tensors)
+        request = gradients_pb2.ReadGradientsRequest(
+            gradients=self.handle, names=chosen, sparse=sparse
+        )
+        return self._read(request, gradients_pb2.ReadGradientsResponse, sparse=sparse)
 
-    def mean(self) -> GradientSet:
-        """A new set: this one divided by its total weight."""
-        return self._combine(gradients_pb2.CombineGradientsRequest(mean=self.handle))
+    def mean(self, **options: Unpack[Combining]) -> Self:
+        """This set divided by its total weight."""
+        return self._apply("weighted_mean(g)", {"g": self}, **options)
 
-    def clear(self) -> None:
+    def add(
+        self,
+        gradients: Entries | GradientSet,
+        *,
+        weight: SupportsFloat | None = None,
+        version: int | None = None,
+        request_id: str | None = None,
+    ) -> None:
+        """Adds a gradient that was computed elsewhere, as in `Client.gradients`, or another set."""
+        if not isinstance(gradients, GradientSet):
+            request = gradients_pb2.AddGradientsRequest(into=self.handle)
+            send_gradients(self._connection, request, gradients, weight, version, request_id)
+            self._computed()
+        elif weight is None and version is None:
+            self._apply("a + b", {"a": self, "b": gradients}, into=self, request_id=request_id)
+        else:
+            raise invalid("weight and version are for a dict of arrays: a set has its own")
+
+    def clear(self, *, request_id: str | None = None) -> None:
         """Makes every entry absent, and the weight zero."""
         request = gradients_pb2.ClearGradientsRequest(gradients=self.handle)
-        self._connection.call(request, gradients_pb2.ClearGradientsResponse)
+        self._connection.submit(request, gradients_pb2.ClearGradientsResponse, request_id)
 
-    def __add__(self, other: GradientSet) -> GradientSet:
-        if not isinstance(other, GradientSet):
-            return NotImplemented
-        return self._combine(_sum((1, self), (1, other)))
-
-    def __radd__(self, zero: Literal[0]) -> GradientSet:
-        """Lets `sum()` start from 0. It copies, so that `+=` on the total spares this set."""
-        return self * 1 if _is_number(zero) and zero == 0 else NotImplemented
-
-    def __sub__(self, other: GradientSet) -> GradientSet:
-        if not isinstance(other, GradientSet):
-            return NotImplemented
-        return self._combine(_sum((1, self), (-1, other)))
-
-    def __mul__(self, factor: SupportsFloat) -> GradientSet:
-        if not _is_number(factor):
-            return NotImplemented
-        return self._combine(_sum((float(factor), self)))
-
-    __rmul__ = __mul__
-
-    def __truediv__(self, divisor: SupportsFloat) -> GradientSet:
-        return self * (1 / float(divisor)) if _is_number(divisor) else NotImplemented
-
-    def __neg__(self) -> GradientSet:
-        return self * -1
-
-    def __iadd__(self, other: GradientSet) -> Self:
-        if not isinstance(other, GradientSet):
-            return NotImplemented
-        return self._overwrite(_sum((1, self), (1, other)))
-
-    def __isub__(self, other: GradientSet) -> Self:
-        if not isinstance(other, GradientSet):
-            return NotImplemented
-        return self._overwrite(_sum((1, self), (-1, other)))
-
-    def __imul__(self, factor: SupportsFloat) -> Self:
-        if not _is_number(factor):
-            return NotImplemented
-        return self._overwrite(_sum((float(factor), self)))
-
-    def __itruediv__(self, divisor: SupportsFloat) -> Self:
-        return self.__imul__(1 / float(divisor)) if _is_number(divisor) else NotImplemented
-
-    def _combine(self, request: gradients_pb2.CombineGradientsRequest) -> GradientSet:
-        reply = self._connection.call(request, gradients_pb2.CombineGradientsResponse)
-        return GradientSet(self._connection, reply.gradients, decode_stats(reply.stats))
-
-    def _overwrite(self, request: gradients_pb2.CombineGradientsRequest) -> Self:
-        request.into = self.handle
-        reply = self._connection.call(request, gradients_pb2.CombineGradientsResponse)
-        self.stats = decode_stats(reply.stats)
-        return self
+    @classmethod
+    def _combined(
+        cls, connection: Connection, claim: Claim, reply: Pending[algebra_pb2.CombineResponse]
+    ) -> Self:
+        return cls(connection, claim)
 
     def _summarize(self, description: info_pb2.DescribeResponse) -> str:
         contributions = description.gradients.contributions
         weight = f"weight {contributions.weight:g}"
         if not contributions.HasField("weight"):
             weight = "no weight"
-        entries = [
-            entry.name if entry.present else f"{entry.name} absent"
-            for entry in description.gradients.entries
-        ]
+        entries = [_summarize_entry(entry) for entry in description.gradients.entries]
         return f"{weight}, count {contributions.count}: {abridge(entries)}"
+
+
+def _summarize_entry(entry: gradients_pb2.GradientInfo) -> str:
+    if entry.HasField("row_count"):
+        return f"{entry.name} in {entry.row_count} rows"
+    return entry.name if entry.present else f"{entry.name} absent"
+
+
+def version_range(contributions: gradients_pb2.Contributions) -> tuple[int, int] | None:
+    if not contributions.HasField("oldest_version"):
+        return None
+    return contributions.oldest_version, contributions.newest_version
+
+
+def send_gradients(
+    connection: Connection,
+    request: gradients_pb2.AddGradientsRequest,
+    entries: Entries,
+    weight: SupportsFloat | None,
+    version: int | None,
+    request_id: str | None,
+) -> Pending[gradients_pb2.AddGradientsResponse]:
+    """Completes `request`, which says where the gradient goes, and submits it."""
+    if not isinstance(entries, Mapping):
+        raise invalid(f"expected a dict of gradients, but found {type(entries).__name__}")
+    if weight is not None:
+        request.weight = number("weight", weight)
+    if version is not None:
+        request.version = int64("version", version)
+
+    dense: dict[str, Array] = {}
+    for name, entry in entries.items():
+        if entry is None:
+            request.tensors.add(name=name)
+        elif isinstance(entry, SparseRows):
+            message = request.tensors.add(name=name)
+            encode(name, entry.rows, message.rows)
+            encode(name, entry.values, message.tensor)
+        else:
+            dense[name] = to_array(name, entry)
+    if fits_inline(total_bytes(dense), request_id):
+        for name, array in dense.items():
+            encode(name, array, request.tensors.add(name=name).tensor)
+    else:
+        uploaded = upload(connection, dense)
+        request.kept = uploaded.token
+    return connection.submit(request, gradients_pb2.AddGradientsResponse, request_id)

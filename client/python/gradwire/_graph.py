@@ -2,32 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from gradwire._bindings import (
-    Binding,
-    Bindings,
-    Constants,
-    binding_list,
-    encode_computation,
-    locate_names,
-)
-from gradwire._errors import invalid
-from gradwire._gradients import GradientSet
-from gradwire._handle import Handle, Names, abridge, name_list
-from gradwire._parameters import Parameters, upload_parameters
+from gradwire._bindings import Binding, Bindings, binding_list
+from gradwire._handle import Handle, Names, abridge
+from gradwire._parameters import Parameters, send_parameters
 from gradwire._results import GradientResult, Result
-from gradwire._stats import decode_stats
+from gradwire._run import Run
 from gradwire._targets import Into, Weights, Wrt, choose, encode_targets
-from gradwire._tensors import decode_gradients, decode_tensors, encode
-from gradwire.v1 import computation_pb2, derivatives_pb2, info_pb2
-
-_Request: TypeAlias = derivatives_pb2.EvaluateRequest | derivatives_pb2.ComputeGradientRequest
-_Reply: TypeAlias = derivatives_pb2.EvaluateResponse | derivatives_pb2.ComputeGradientResponse
+from gradwire._tensors import encode
+from gradwire._values import Constants
+from gradwire.v1 import derivatives_pb2, info_pb2
 
 
 class Graph(Handle):
@@ -44,6 +32,7 @@ class Graph(Handle):
         constants: Constants | None = None,
         seed: int | None = None,
         deterministic: bool = False,
+        request_id: str | None = None,
     ) -> Result:
         """Runs the graph forwards.
 
@@ -56,15 +45,13 @@ class Graph(Handle):
             constants: Numbers and bools known at compile time. A new value compiles a new plan.
             seed: Of the graph's random numbers. By default the server draws one.
             deterministic: Asks a GPU for the same bits every time, even where that is slower.
+            request_id: A repeat with the same id gets the first result, and does nothing.
         """
-        bindings = binding_list(params) + binding_list(inputs)
         request = derivatives_pb2.EvaluateRequest()
-        request.computation.graph = self.handle
-        encode_computation(request.computation, bindings, constants, seed, deterministic)
-        _encode_outputs(request, outputs, keep)
-        _encode_updates(request, bindings, updates)
-        reply = self._connection.call(request, derivatives_pb2.EvaluateResponse)
-        return Result(**self._decode(request, reply))
+        run = Run(self, request, binding_list(params) + binding_list(inputs), request_id)
+        run.encode(outputs, keep, updates, constants, seed, deterministic)
+        run.submit(derivatives_pb2.EvaluateResponse)
+        return Result(run.fields, kept=run.kept)
 
     def gradient(
         self,
@@ -82,6 +69,7 @@ class Graph(Handle):
         constants: Constants | None = None,
         seed: int | None = None,
         deterministic: bool = False,
+        request_id: str | None = None,
     ) -> GradientResult:
         """Runs the graph forwards and backwards. The gradients stay on the device.
 
@@ -102,69 +90,26 @@ class Graph(Handle):
         """
         trained = [self._on_device(binding) for binding in binding_list(params)]
         others = binding_list(inputs)
+        choice = choose(wrt, trained, others)
         request = derivatives_pb2.ComputeGradientRequest(output=output)
-        request.computation.graph = self.handle
-        encode_computation(request.computation, trained + others, constants, seed, deterministic)
-        _encode_outputs(request, outputs, keep)
-        _encode_updates(request, trained + others, updates)
-        totals = encode_targets(request, choose(wrt, trained, others), into, weight)
+        totals = encode_targets(request, choice, into, weight)
         if cotangent is not None:
             encode("cotangent", cotangent, request.cotangent)
+        run = Run(self, request, trained + others, request_id)
+        run.encode(outputs, keep, updates, constants, seed, deterministic)
+        run.differentiate_by(choice.inputs)
+        run.submit(derivatives_pb2.ComputeGradientResponse)
 
-        reply = self._connection.call(request, derivatives_pb2.ComputeGradientResponse)
-        result = GradientResult(
-            **self._decode(request, reply),
-            grad_sets=[
-                total or GradientSet(self._connection, answer.gradients)
-                for total, answer in zip(totals, reply.results, strict=True)
-            ],
-            input_grads=decode_gradients(reply.input_gradients.tensors),
-        )
-        for gradients in result.grad_sets:
-            gradients.stats = result.stats
-        return result
+        grad_sets = [total or run.gradient_set(target) for target, total in enumerate(totals)]
+        for gradients in grad_sets:
+            gradients._stats = run.fields.then(lambda fields: fields["stats"])
+        return GradientResult(run.fields, kept=run.kept, grad_sets=grad_sets)
 
     def _on_device(self, binding: Binding) -> Binding:
         """A gradient set belongs to a parameter set, so a dict to differentiate by becomes one."""
         if isinstance(binding.tensors, Parameters) or binding.overrides or not binding.tensors:
             return binding
-        return replace(binding, tensors=upload_parameters(self._connection, binding.tensors))
-
-    def _decode(self, request: _Request, reply: _Reply) -> dict[str, Any]:
-        """The fields of a Result."""
-        kept = None
-        if reply.outputs.kept:
-            keep = computation_pb2.DESTINATION_KEEP
-            names = [output.name for output in request.outputs if output.destination == keep]
-            kept = Parameters(self._connection, reply.outputs.kept, names)
-        return {
-            "outputs": decode_tensors(reply.outputs.tensors),
-            "kept": kept,
-            "versions": tuple(reply.versions),
-            "seed": reply.seed if reply.HasField("seed") else None,
-            "stats": decode_stats(reply.stats),
-        }
+        return replace(binding, tensors=send_parameters(self._connection, binding.tensors))
 
     def _summarize(self, description: info_pb2.DescribeResponse) -> str:
         return f"of {abridge(list(description.graph.variables))}"
-
-
-def _encode_outputs(request: _Request, outputs: Names, keep: Names) -> None:
-    for name in name_list(outputs):
-        request.outputs.add(name=name)
-    for name in name_list(keep):
-        request.outputs.add(name=name, destination=computation_pb2.DESTINATION_KEEP)
-
-
-def _encode_updates(
-    request: _Request, bindings: Sequence[Binding], updates: Mapping[str, str] | None
-) -> None:
-    if not updates:
-        return
-    places = locate_names(bindings)
-    for bound_name, variable in updates.items():
-        place = places.get(bound_name)
-        if place is None:
-            raise invalid(f"updates names {bound_name!r}, which is not a tensor of a bound set")
-        parameters, name = place
-        request.updates.add(parameters=parameters.handle, name=name, output=variable)

@@ -8,8 +8,10 @@ from typing import NoReturn, Self, TypeAlias
 
 import grpc
 
+from gradwire._claim import Claim
 from gradwire._connection import Connection
-from gradwire._errors import Error
+from gradwire._errors import Error, invalid
+from gradwire._retry import Attempts
 from gradwire.v1 import info_pb2, lifetime_pb2
 
 Names: TypeAlias = str | Iterable[str]
@@ -28,6 +30,13 @@ def selection(names: Names | None) -> list[str] | None:
     return None if names is None else name_list(names)
 
 
+def patterns(names: Names | None) -> list[str]:
+    """As `selection`, for a call that can do nothing with no names."""
+    if (chosen := selection(names)) == []:
+        raise invalid("names is empty: leave it out to choose every parameter")
+    return chosen or []
+
+
 def abridge(items: list[str]) -> str:
     hidden = len(items) - _REPR_ITEMS
     return ", ".join(items[:_REPR_ITEMS]) + (f" and {hidden} more" if hidden > 0 else "")
@@ -36,24 +45,28 @@ def abridge(items: list[str]) -> str:
 class Handle(ABC):
     """An object on the server.
 
-    Once nothing refers to this, the client's next call releases it, at no extra round trip.
+    Once nothing refers to this, the client's next call releases it, at no extra round trip. An
+    object with a name stays until `release` is called.
     """
 
-    def __init__(self, connection: Connection, handle: str) -> None:
+    def __init__(self, connection: Connection, claim: Claim) -> None:
         self._connection = connection
-        #: The handle on the wire.
-        self.handle = handle
+        self._claim = claim
+
+    @property
+    def handle(self) -> str:
+        """The handle on the wire, or a placeholder until a batch or a stream has made it."""
+        return self._claim.token
 
     def release(self) -> None:
-        """Releases the object now. Any later use of it is NOT_FOUND. Repeating is harmless."""
+        """Releases the object now, for every client. Any later use of it is NOT_FOUND.
+
+        Repeating is harmless.
+        """
         if not self._connection.closed:
             request = lifetime_pb2.ReleaseRequest(handles=[self.handle])
-            self._connection.call(request, lifetime_pb2.ReleaseResponse)
+            self._connection.submit(request, lifetime_pb2.ReleaseResponse)
 
-    def __del__(self) -> None:
-        self._connection.drop(self.handle)
-
-    # A second owner would release the object under the first.
     def __copy__(self) -> Self:
         return self
 
@@ -62,16 +75,26 @@ class Handle(ABC):
         raise TypeError(f"a gradwire.{name} lives on the server, and cannot be pickled or copied")
 
     def __repr__(self) -> str:
-        try:
-            summary = self._summarize(self._describe(_REPR_TIMEOUT_SECONDS))
-        except Error as error:
-            released = error.code == grpc.StatusCode.NOT_FOUND or self._connection.closed
-            summary = "released" if released else "unreachable"
+        summary = "pending" if self._claim.pending else self._look()
         return f"<gradwire.{type(self).__name__} {summary}>"
 
-    def _describe(self, timeout_seconds: float | None = None) -> info_pb2.DescribeResponse:
+    def _look(self) -> str:
+        """Goes round any batch or stream, which showing a value must not send."""
+        try:
+            request = info_pb2.DescribeRequest(handle=self.handle)
+        except Error:
+            return "never made"
+        try:
+            once = Attempts(0, _REPR_TIMEOUT_SECONDS)
+            found = self._connection.channel.send(request, info_pb2.DescribeResponse, once)
+        except Error as error:
+            released = error.code == grpc.StatusCode.NOT_FOUND or self._connection.closed
+            return "released" if released else "unreachable"
+        return (f"{found.name!r} " if found.name else "") + self._summarize(found)
+
+    def _describe(self) -> info_pb2.DescribeResponse:
         request = info_pb2.DescribeRequest(handle=self.handle)
-        return self._connection.call(request, info_pb2.DescribeResponse, timeout_seconds)
+        return self._connection.call(request, info_pb2.DescribeResponse)
 
     @abstractmethod
     def _summarize(self, description: info_pb2.DescribeResponse) -> str: ...

@@ -1,59 +1,56 @@
-"""Optimizers. Settings have the names and the defaults that they have in torch.optim."""
+"""Optimizers."""
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, SupportsFloat
 
+from numpy.typing import ArrayLike
+
+from gradwire._connection import lifetime
 from gradwire._errors import invalid
-from gradwire._gradients import GradientSet
-from gradwire._handle import Handle
+from gradwire._gradients import GradientSet, version_range
+from gradwire._handle import Handle, Names
+from gradwire._parameters import Parameters, names_in, send_parameters
+from gradwire._pending import Record
+from gradwire._rules import Settings, encode_settings, encode_transform
 from gradwire._stats import Stats, decode_stats
+from gradwire._values import merged, number, one_of
 from gradwire.v1 import info_pb2, optimizer_pb2
 
-
-def _sgd(
-    lr: float | None = None, momentum: float = 0, nesterov: bool = False, weight_decay: float = 0
-) -> optimizer_pb2.OptimizerRule:
-    settings = optimizer_pb2.Sgd(
-        learning_rate=lr, momentum=momentum, nesterov=nesterov, weight_decay=weight_decay
-    )
-    return optimizer_pb2.OptimizerRule(sgd=settings)
+_NON_FINITE = {
+    "apply": optimizer_pb2.NON_FINITE_APPLY,
+    "refuse": optimizer_pb2.NON_FINITE_REFUSE,
+    "skip": optimizer_pb2.NON_FINITE_SKIP,
+}
 
 
-def _adamw(
-    lr: float | None = None,
-    betas: tuple[float | None, float | None] = (None, None),
-    eps: float | None = None,
-    weight_decay: float | None = None,
-) -> optimizer_pb2.OptimizerRule:
-    beta1, beta2 = betas
-    settings = optimizer_pb2.AdamW(
-        learning_rate=lr, beta1=beta1, beta2=beta2, epsilon=eps, weight_decay=weight_decay
-    )
-    return optimizer_pb2.OptimizerRule(adamw=settings)
-
-
-_RULES: dict[str, Callable[..., optimizer_pb2.OptimizerRule]] = {"sgd": _sgd, "adamw": _adamw}
-
-
-def encode_rule(name: str, settings: Mapping[str, Any]) -> optimizer_pb2.OptimizerRule:
-    if name not in _RULES:
-        raise invalid(f"there is no optimizer {name!r}, only {', '.join(_RULES)}")
-    known = inspect.signature(_RULES[name]).parameters
-    for setting in settings:
-        if setting not in known:
-            raise invalid(f"{name} has no setting {setting!r}, only {', '.join(known)}")
-    return _RULES[name](**settings)
-
-
-@dataclass(frozen=True, slots=True)
-class StepResult:
+class StepResult(Record):
     #: Of the parameters, after the step.
     version: int
+    #: Whether `non_finite="skip"` left the parameters alone.
+    skipped: bool
+    #: The transform's outputs.
+    outputs: dict[str, float]
+    #: These three are the gradient set's, as the step found it.
+    weight: float | None
+    count: int
+    versions: tuple[int, int] | None
     stats: Stats
+
+
+def _decode_step(reply: optimizer_pb2.StepOptimizerResponse) -> dict[str, Any]:
+    contributions = reply.contributions
+    return {
+        "version": reply.version,
+        "skipped": reply.skipped,
+        "outputs": dict(reply.outputs),
+        "weight": contributions.weight if contributions.HasField("weight") else None,
+        "count": contributions.count,
+        "versions": version_range(contributions),
+        "stats": decode_stats(reply.stats),
+    }
 
 
 class Optimizer(Handle):
@@ -65,25 +62,80 @@ class Optimizer(Handle):
         *,
         average: bool = False,
         clear: bool = False,
-        lr: float | None = None,
+        transform: str | None = None,
+        numbers: Mapping[str, SupportsFloat] | None = None,
+        outputs: Names = (),
+        clip_norm: SupportsFloat | None = None,
+        non_finite: Literal["apply", "refuse", "skip"] = "apply",
+        min_weight: SupportsFloat = 0,
+        max_wait_seconds: float | None = None,
+        settings: Settings | None = None,
+        group_settings: Mapping[int, Settings] | None = None,
+        request_id: str | None = None,
+        **more_settings: Any,
     ) -> StepResult:
         """Changes the parameters that have a gradient and aren't frozen.
 
-        `average` divides `grads` by its total weight first, and `clear` empties it afterwards,
-        all as one atomic change. `lr` is the learning rate of this step alone.
+        It waits, averages, transforms, clips, checks, updates and clears, as one atomic change.
+
+        Args:
+            average: Divides the gradients by their total weight.
+            clear: Empties `grads` afterwards.
+            transform: An expression of the gradient `g` and the parameter `p` to apply instead.
+            numbers: The transform's other free names.
+            outputs: Variables of the transform to report, each one number for the whole set.
+            clip_norm: The largest norm to apply. The norm before clipping is output as "grad_norm".
+            non_finite: What to do about an infinity or a NaN.
+            min_weight: Waits until `grads` has this total weight.
+            max_wait_seconds: Then raises WeightNotReachedError. The default is the call's deadline.
+            settings: Of this step alone, such as `lr`. They may be keywords too.
+            group_settings: The same for single groups, by their position.
         """
+        if not isinstance(grads, Handle):
+            raise invalid(f"expected a GradientSet, but found {type(grads).__name__}")
         request = optimizer_pb2.StepOptimizerRequest(
             optimizer=self.handle,
             gradients=grads.handle,
             average=average,
             clear=clear,
-            learning_rate=lr,
+            settings=encode_settings(merged("setting", settings, more_settings)),
+            transform=encode_transform(transform, numbers, outputs, clip_norm),
+            non_finite=one_of("non_finite", non_finite, _NON_FINITE),
+            min_weight=number("min_weight", min_weight),
         )
-        reply = self._connection.call(request, optimizer_pb2.StepOptimizerResponse)
-        return StepResult(reply.version, decode_stats(reply.stats))
+        for position, own in (group_settings or {}).items():
+            if not isinstance(position, int) or not 0 <= position < 2**31:
+                raise invalid(f"group_settings takes positions of groups, but has {position!r}")
+            request.group_settings[position].settings.update(encode_settings(own))
+        if max_wait_seconds is not None and max_wait_seconds != math.inf:
+            if not 0 <= (seconds := number("max_wait_seconds", max_wait_seconds)) <= 1e9:
+                raise invalid(f"max_wait_seconds must be from 0 to 1e9, but is {seconds:g}")
+            request.max_wait.FromNanoseconds(round(seconds * 1e9))
+        reply = self._connection.submit(request, optimizer_pb2.StepOptimizerResponse, request_id)
+        return StepResult(reply.then(_decode_step))
+
+    def state(self, *, name: str | None = None, request_id: str | None = None) -> Parameters:
+        """A snapshot on the device, with tensors such as `w.step` and `w.exp_avg`."""
+        connection = self._connection
+        request = optimizer_pb2.ReadOptimizerStateRequest(
+            optimizer=self.handle, lifetime=lifetime(name)
+        )
+        reply = connection.submit(request, optimizer_pb2.ReadOptimizerStateResponse, request_id)
+        claim = connection.claim(reply, lambda it: it.state, name=name)
+        return Parameters(connection, claim, reply.then(lambda it: names_in(it.info)))._computed()
+
+    def load_state(
+        self, state: Parameters | Mapping[str, ArrayLike], *, request_id: str | None = None
+    ) -> None:
+        """Takes some or all of what `state` gives. Restore 16-bit parameters' values first."""
+        if isinstance(state, Mapping):
+            state = send_parameters(self._connection, state)
+        request = optimizer_pb2.WriteOptimizerStateRequest(
+            optimizer=self.handle, state=state.handle
+        )
+        self._connection.submit(request, optimizer_pb2.WriteOptimizerStateResponse, request_id)
 
     def _summarize(self, description: info_pb2.DescribeResponse) -> str:
-        info = description.optimizer
-        name = "sgd" if info.rule.HasField("sgd") else "adamw"
-        rate = getattr(info.rule, name).learning_rate
-        return f"{name}, lr {rate:g}, step {max(info.step_counts, default=0)}"
+        rule, step_counts = description.optimizer.rule, description.optimizer.step_counts
+        rate = f", lr {rule.settings['lr']:g}" if "lr" in rule.settings else ""
+        return f"{rule.name or 'custom'}{rate}, step {max(step_counts, default=0)}"

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from gradwire._errors import invalid
 from gradwire._gradients import GradientSet
 from gradwire._parameters import Parameters
+from gradwire._pending import Record
 from gradwire._stats import Stats
 from gradwire._tensors import Array
 
 
-@dataclass(slots=True, eq=False)
-class Result:
+class Result(Record):
     #: The values of the variables that were asked for.
     outputs: dict[str, Array]
     #: The variables of `keep`, on the device, ready to be bound in another call.
@@ -24,7 +22,6 @@ class Result:
     stats: Stats
 
 
-@dataclass(slots=True, eq=False)
 class GradientResult(Result):
     #: One for each parameter set that was differentiated by, in order.
     grad_sets: list[GradientSet]
@@ -44,8 +41,7 @@ class GradientResult(Result):
         self.grad_sets[0] = value
 
 
-@dataclass(slots=True, eq=False)
-class InlineGradientResult:
+class InlineGradientResult(Record):
     """The result of `Client.gradient`, which leaves nothing on the server."""
 
     outputs: dict[str, Array]

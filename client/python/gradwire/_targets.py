@@ -73,6 +73,4 @@ def encode_targets(
             target.weight_output = share
         elif share is not None:
             target.weight = float(share)
-    for name in choice.inputs:
-        request.input_gradients.add(name=name)
     return into

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,8 +37,28 @@ _STAND_INS = {
 }
 
 
-def encode(name: str, value: ArrayLike, message: tensor_pb2.Tensor) -> None:
-    """Writes `value`, of any layout and byte order, into `message`. Errors call it `name`."""
+@dataclass(frozen=True, slots=True, eq=False)
+class SparseRows:
+    """A gradient that is zero but for some rows: `values[i]` belongs to the row `rows[i]`.
+
+    Rows that repeat are added up. In what is fetched they are distinct and ascend.
+    """
+
+    rows: Array
+    values: Array
+
+    def __init__(self, rows: ArrayLike, values: ArrayLike) -> None:
+        numbers = to_array("rows", rows)
+        # NumPy takes an empty list for floats.
+        object.__setattr__(self, "rows", numbers if numbers.size else numbers.astype(np.int64))
+        object.__setattr__(self, "values", to_array("values", values))
+
+
+Entry: TypeAlias = Array | SparseRows | None
+
+
+def to_array(name: str, value: ArrayLike) -> Array:
+    """`value` in a dtype that the server has, with no needless copy. Errors call it `name`."""
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
@@ -46,41 +67,73 @@ def encode(name: str, value: ArrayLike, message: tensor_pb2.Tensor) -> None:
     if dtype == "uint64" and array.max(initial=0) >= 2**63:
         raise invalid(f"{name!r} holds {array.max()}, which is beyond int64", "INVALID_TENSOR")
     if dtype in _STAND_INS:
-        dtype = _STAND_INS[dtype]
-        array = array.astype(dtype)
+        return array.astype(_STAND_INS[dtype])
     if dtype not in _WIRE_DTYPES:
         known = ", ".join(_WIRE_DTYPES)
         raise invalid(f"{name!r} has dtype {array.dtype}, not one of {known}", "INVALID_TENSOR")
-    if dtype == "bfloat16":
-        array = array.view(np.uint16)
-    message.dtype = _WIRE_DTYPES[dtype]
+    return array
+
+
+def to_arrays(tensors: Mapping[str, ArrayLike]) -> dict[str, Array]:
+    return {name: to_array(name, value) for name, value in tensors.items()}
+
+
+def total_bytes(arrays: Mapping[str, Array]) -> int:
+    return sum(array.nbytes for array in arrays.values())
+
+
+def wire_dtype(array: Array) -> tensor_pb2.Dtype:
+    return _WIRE_DTYPES[array.dtype.name]
+
+
+def wire_bytes(array: Array) -> bytes:
+    """Little-endian and row-major, from any layout and byte order."""
+    elements = array.view(f"{array.dtype.byteorder}u{array.itemsize}")
+    return elements.astype(f"<u{array.itemsize}", copy=False).tobytes()
+
+
+def encode(name: str, value: ArrayLike, message: tensor_pb2.Tensor) -> None:
+    array = to_array(name, value)
+    message.dtype = wire_dtype(array)
     message.shape.extend(array.shape)
-    message.data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+    message.data = wire_bytes(array)
 
 
-def is_float(message: tensor_pb2.Tensor) -> bool:
-    return "float" in DTYPE_NAMES[message.dtype]
+def is_float(array: Array) -> bool:
+    return "float" in array.dtype.name
 
 
-def decode(message: tensor_pb2.Tensor) -> Array:
-    """A writable array. Without ml_dtypes, bfloat16 widens to float32, which is exact."""
-    shape = tuple(message.shape)
-    if message.dtype != tensor_pb2.DTYPE_BFLOAT16:
-        dtype = np.dtype(DTYPE_NAMES[message.dtype])
-        return np.frombuffer(message.data, dtype.newbyteorder("<")).astype(dtype).reshape(shape)
-    bits = np.frombuffer(message.data, "<u2")
+def storage_type(dtype: tensor_pb2.Dtype) -> np.dtype[Any]:
+    """What NumPy calls the elements as they are on the wire."""
+    name = "uint16" if dtype == tensor_pb2.DTYPE_BFLOAT16 else DTYPE_NAMES[dtype]
+    return np.dtype(name).newbyteorder("<")
+
+
+def from_storage(elements: Array, dtype: tensor_pb2.Dtype) -> Array:
+    """Without ml_dtypes, bfloat16 widens to float32, which is exact."""
+    if dtype != tensor_pb2.DTYPE_BFLOAT16:
+        return elements.astype(DTYPE_NAMES[dtype], copy=False)
     try:
         bfloat16: np.dtype[Any] = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
     except ImportError:
-        return (bits.astype(np.uint32) << 16).view(np.float32).reshape(shape)
-    return bits.astype(np.uint16).view(bfloat16).reshape(shape)
+        widened = elements.astype(np.uint32)
+        widened <<= 16
+        return widened.view(np.float32)
+    return elements.astype(np.uint16, copy=False).view(bfloat16)
 
 
-def decode_tensors(entries: Iterable[tensor_pb2.NamedTensor]) -> dict[str, Array]:
-    return {entry.name: decode(entry.tensor) for entry in entries}
+def decode(message: tensor_pb2.Tensor) -> Array:
+    """A writable array."""
+    elements = np.frombuffer(message.data, storage_type(message.dtype)).copy()
+    return from_storage(elements.reshape(tuple(message.shape)), message.dtype)
 
 
-def decode_gradients(entries: Iterable[tensor_pb2.NamedTensor]) -> dict[str, Array | None]:
-    return {
-        entry.name: decode(entry.tensor) if entry.HasField("tensor") else None for entry in entries
-    }
+def decode_entries(entries: Iterable[tensor_pb2.NamedTensor]) -> dict[str, Any]:
+    """Each value is an Entry. Which kinds can come follows from the request."""
+    return {entry.name: _decode_entry(entry) for entry in entries}
+
+
+def _decode_entry(entry: tensor_pb2.NamedTensor) -> Entry:
+    if entry.HasField("rows"):
+        return SparseRows(decode(entry.rows), decode(entry.tensor))
+    return decode(entry.tensor) if entry.HasField("tensor") else None
