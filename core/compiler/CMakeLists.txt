@@ -1,4 +1,5 @@
 gradwire_library(gradwire_compiler
-  SOURCES compile.cc fold.cc fuse.cc kernel_builder.cc layout.cc lower.cc pick.cc plan.cc
-          roles.cc schedule.cc simplify.cc tasks.cc views.cc
+  SOURCES batch_builder.cc compile.cc fold.cc fuse.cc in_place.cc kernel_builder.cc layout.cc
+          lower.cc overlap.cc pick.cc plan.cc roles.cc schedule.cc shared_scalars.cc simplify.cc
+          tasks.cc views.cc
   DEPS gradwire_graph)

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/compiler/fuse.h"
+#include "core/compiler/in_place.h"
 #include "core/compiler/lower.h"
 #include "core/compiler/schedule.h"
 #include "core/compiler/simplify.h"
@@ -13,11 +14,13 @@ namespace gradwire {
 absl::StatusOr<Plan> Compile(const Graph& graph, absl::Span<const Value> outputs,
                              const CompileOptions& options) {
   return CatchErrors([&]() -> absl::StatusOr<Plan> {
-    const SimplifiedGraph simple = Simplify(graph, outputs);
+    std::vector<int> written_inputs = FindWrittenInputs(graph, outputs, options.in_place_outputs);
+    const SimplifiedGraph simple = Simplify(graph, outputs, written_inputs);
     ViewTable views(*simple.graph);
     const TaskList tasks = ListTasks(*simple.graph, views, simple.outputs, options);
-    const Fusion fusion = Fuse(*simple.graph, views, tasks);
-    LoweredPlan lowered = Lower(*simple.graph, views, simple.outputs, tasks, fusion);
+    const Fusion fusion = Fuse(*simple.graph, views, tasks, options);
+    LoweredPlan lowered = Lower(*simple.graph, views, simple.outputs, tasks, fusion, options);
+    lowered.plan.written_inputs = std::move(written_inputs);
     ReorderSteps(lowered.plan, lowered.ranks);
     PlanMemory(lowered.plan);
     return std::move(lowered.plan);

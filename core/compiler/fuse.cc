@@ -39,8 +39,8 @@ Group LoopOf(const Group& group) {
 
 class Fuser {
  public:
-  Fuser(const Graph& graph, ViewTable& views, const TaskList& list)
-      : graph_(graph), views_(views), list_(list), writers_(graph.size()) {
+  Fuser(const Graph& graph, ViewTable& views, const TaskList& list, const CompileOptions& options)
+      : graph_(graph), views_(views), list_(list), options_(options), writers_(graph.size()) {
     fusion_.of_node.resize(graph.size());
     fusion_.of_task.resize(list.tasks.size());
     for (const NodeFacts& facts : list.facts) fusion_.is_stored.push_back(facts.must_store);
@@ -107,7 +107,9 @@ class Fuser {
         continue;
       }
       AddAccess(view.layout, demand);
-      if (const int group = fusion_.of_node[view.base].group; group >= 0) {
+      if (base.is_shared) {
+        demand.group.stage = std::max(demand.group.stage, StageInMemory(view.base));
+      } else if (const int group = fusion_.of_node[view.base].group; group >= 0) {
         demand.computed.push_back(view);
         demand.group.stage = std::max(demand.group.stage, fusion_.groups[group].stage);
       } else if (base.role == Role::kLazy) {
@@ -177,7 +179,12 @@ class Fuser {
     const Task& task = list_.tasks[index];
     Demand demand = DemandOf(index);
     demand.group.stage = std::max(demand.group.stage, first_stage);
-    if (task.count == 1) demand.streams.push_back(kAnyScalar);
+    if (task.count == 1 && options_.batches_kernels) {
+      // A batch is one launch anyway, and a kernel full of strangers would push work a stage on.
+      demand.streams.clear();
+    } else if (task.count == 1) {
+      demand.streams.push_back(kAnyScalar);
+    }
     const bool stands_alone = task.sink == Sink::Kind::kScatter;
 
     Group loop = LoopOf(demand.group);
@@ -230,6 +237,7 @@ class Fuser {
   const Graph& graph_;
   ViewTable& views_;
   const TaskList& list_;
+  const CompileOptions& options_;
   Fusion fusion_;
   std::vector<Writers> writers_;                              // By the node that owns the buffer.
   absl::flat_hash_map<std::pair<int, NodeId>, int> readers_;  // Stage and stream to a task.
@@ -237,8 +245,8 @@ class Fuser {
 
 }  // namespace
 
-Fusion Fuse(const Graph& graph, ViewTable& views, const TaskList& list) {
-  return Fuser(graph, views, list).Run();
+Fusion Fuse(const Graph& graph, ViewTable& views, const TaskList& list, const CompileOptions& options) {
+  return Fuser(graph, views, list, options).Run();
 }
 
 }  // namespace gradwire

@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/base/math.h"
+#include "core/compiler/batch_builder.h"
 #include "core/compiler/kernel_builder.h"
 
 namespace gradwire {
@@ -142,10 +143,9 @@ class GroupLowering {
   }
 
   void AddSink(const Task& task, bool per_row) {
-    Sink sink{.kind = task.sink, .once_per_row = per_row};
+    Sink sink{.kind = task.sink, .once_per_row = per_row, .combiner = task.combiner};
     const int buffer = task.node >= 0 ? context_.buffers.Of(task.node) : task.output;
     sink.access = AccessTo(buffer, task.destination, per_row);
-    if (task.node >= 0) sink.combiner = context_.graph.node(task.node).combiner;
     sink.value = task.reads.empty()
                      ? builder_.Add(Instruction{.dtype = context_.graph.node(task.node).type.dtype})
                      : Read(task.reads[0], per_row);
@@ -199,22 +199,31 @@ std::vector<int> GroupsByStage(const Fusion& fusion) {
 }  // namespace
 
 LoweredPlan Lower(const Graph& graph, ViewTable& views, absl::Span<const Value> outputs,
-                  const TaskList& list, const Fusion& fusion) {
+                  const TaskList& list, const Fusion& fusion, const CompileOptions& options) {
   Plan plan{.inputs = graph.inputs(), .index_sites = graph.index_sites()};
   for (const Value output : outputs) plan.outputs.push_back(output.type());
+  for (const int output : options.in_place_outputs) plan.outputs[output].shape = {0};
   BufferTable buffers(graph, list, plan);
   const Context context{graph, views, list, fusion, buffers};
 
-  std::vector<int> ranks = GroupsByStage(fusion);
-  for (const int index : ranks) {
-    const Task& task = list.tasks[fusion.groups[index].tasks[0]];
+  const std::vector<int> order = GroupsByStage(fusion);
+  std::vector<int> ranks;
+  BatchBuilder batch;
+  for (int i = 0; i < Count(order); ++i) {
+    const Group& group = fusion.groups[order[i]];
+    const Task& task = list.tasks[group.tasks[0]];
     if (task.kind == Task::Kind::kMatmul) {
       plan.steps.emplace_back(LowerMatmul(context, task.node));
+    } else if (options.batches_kernels) {
+      batch.Add(GroupLowering(context, order[i]).Run());
     } else {
-      plan.steps.emplace_back(GroupLowering(context, index).Run());
+      plan.steps.emplace_back(GroupLowering(context, order[i]).Run());
     }
+    const bool ends_stage = i + 1 == Count(order) || fusion.groups[order[i + 1]].stage > group.stage;
+    if (ends_stage && !batch.empty()) plan.steps.emplace_back(std::exchange(batch, {}).Finish());
+    // Groups are numbered as they were last added to, which follows the program.
+    ranks.resize(plan.steps.size(), order[i]);
   }
-  // Groups are numbered as they were last added to, which follows the program.
   return {std::move(plan), std::move(ranks)};
 }
 

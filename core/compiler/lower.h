@@ -12,8 +12,8 @@ struct LoweredPlan {
   std::vector<int> ranks;  // For each step: lower where the program asked for it earlier.
 };
 
-// Writes out each group as a step.
+// Writes out each group as a step, or as a member of its stage's batch.
 LoweredPlan Lower(const Graph& graph, ViewTable& views, absl::Span<const Value> outputs,
-                  const TaskList& list, const Fusion& fusion);
+                  const TaskList& list, const Fusion& fusion, const CompileOptions& options);
 
 }  // namespace gradwire

@@ -66,6 +66,37 @@ void Print(std::ostream& stream, const Kernel& kernel) {
   for (const Sink& sink : kernel.sinks) stream << "  " << Describe(sink) << "\n";
 }
 
+void Print(std::ostream& stream, const KernelBatch& batch) {
+  stream << "batch of " << batch.members.size() << "\n";
+  for (int i = 0; i < Count(batch.kernels); ++i) {
+    stream << "k" << i << ": ";
+    Print(stream, batch.kernels[i]);
+  }
+  for (const KernelBatch::Member& member : batch.members) {
+    stream << "k" << member.kernel << " on";
+    for (const auto [buffer, offset_bytes] : member.bindings) {
+      stream << " b" << buffer << "+" << offset_bytes;
+    }
+    stream << "\n";
+  }
+}
+
+size_t HeapBytes(const MatmulCall& /*call*/) { return 0; }
+
+size_t HeapBytes(const Kernel& kernel) {
+  return kernel.instructions.capacity() * sizeof(Instruction) +
+         kernel.sinks.capacity() * sizeof(Sink);
+}
+
+size_t HeapBytes(const KernelBatch& batch) {
+  size_t bytes = 0;
+  for (const Kernel& kernel : batch.kernels) bytes += sizeof kernel + HeapBytes(kernel);
+  for (const KernelBatch::Member& member : batch.members) {
+    bytes += sizeof member + member.bindings.capacity() * sizeof(KernelBatch::Binding);
+  }
+  return bytes;
+}
+
 }  // namespace
 
 int64_t Kernel::rows() const { return ElementCount({dims.begin(), dims.begin() + row_rank}); }
@@ -77,16 +108,25 @@ bool Kernel::has_row_reduction() const {
   });
 }
 
+std::vector<double> KernelBatch::Shares() const {
+  std::vector<double> shares;
+  shares.reserve(kernels.size());
+  for (const Kernel& kernel : kernels) {
+    shares.push_back(static_cast<double>(ElementCount(kernel.dims)));
+  }
+  double total = 0;
+  for (const Member& member : members) total += shares[member.kernel];
+  for (double& share : shares) share /= total;
+  return shares;
+}
+
 int64_t Plan::footprint_bytes() const {
   size_t bytes = sizeof(Plan) + (inputs.size() + outputs.size()) * sizeof(TensorType) +
                  buffers.size() * sizeof(PlanBuffer) + steps.size() * sizeof(Step);
   for (const HostTensor& literal : literals) bytes += sizeof literal + literal.bytes.size();
   for (const IndexSite& site : index_sites) bytes += sizeof site + site.place.size();
   for (const Step& step : steps) {
-    if (const auto* kernel = std::get_if<Kernel>(&step)) {
-      bytes += kernel->instructions.capacity() * sizeof(Instruction) +
-               kernel->sinks.capacity() * sizeof(Sink);
-    }
+    bytes += std::visit([](const auto& each) { return HeapBytes(each); }, step);
   }
   return static_cast<int64_t>(bytes);
 }

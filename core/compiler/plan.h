@@ -95,6 +95,8 @@ struct Sink {
   Combiner combiner = Combiner::kSum;
   int index = -1;
   int64_t index_stride = 0;
+
+  bool operator==(const Sink&) const = default;
 };
 
 // A fused kernel over rows x columns points, never zero. A row's number unravels row-major into
@@ -109,6 +111,32 @@ struct Kernel {
   int64_t rows() const;
   int64_t columns() const;
   bool has_row_reduction() const;
+
+  bool operator==(const Kernel&) const = default;
+};
+
+// Kernels that may run in any order or all at once, as one launch. No member reads a buffer that
+// one writes, and no two write the same element.
+struct KernelBatch {
+  // A place in one of the plan's buffers. It is a multiple of kAlignment elements from the start,
+  // unless all the strides of its access are 0.
+  struct Binding {
+    static constexpr int64_t kAlignment = 8;
+
+    int buffer = -1;
+    int64_t offset_bytes = 0;
+  };
+  struct Member {
+    int kernel = 0;
+    std::vector<Binding> bindings;
+  };
+
+  // Members that differ only in their memory share one. Its buffer numbers count their bindings.
+  std::vector<Kernel> kernels;
+  std::vector<Member> members;
+
+  // The fraction of all the members' points that one member of each kernel has.
+  std::vector<double> Shares() const;
 };
 
 // Element [b][i][j] is at offset + b * batch_stride + i * row_stride + j * column_stride. Either
@@ -135,12 +163,13 @@ struct MatmulCall {
   int result = -1;
 };
 
-using Step = std::variant<Kernel, MatmulCall>;
+using Step = std::variant<Kernel, KernelBatch, MatmulCall>;
 
-// Never writes to an input. Each output is a buffer of its own, written in full.
+// Each output is a buffer of its own, written in full. One that was asked for in place is empty.
 struct Plan {
   std::vector<TensorType> inputs;  // Some may have no buffer, because nothing reads them.
   std::vector<TensorType> outputs;
+  std::vector<int> written_inputs;  // Those updated in place. No other input is ever written.
   std::vector<HostTensor> literals;
   std::vector<IndexSite> index_sites;
   std::vector<PlanBuffer> buffers;

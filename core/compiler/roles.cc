@@ -30,8 +30,8 @@ struct Expression {
 
 class RoleChooser {
  public:
-  RoleChooser(const Graph& graph, const ViewTable& views, std::vector<NodeFacts>& facts)
-      : graph_(graph), views_(views), facts_(facts), expressions_(facts.size()) {}
+  RoleChooser(const Graph& graph, const ViewTable& views, const CompileOptions& options, std::vector<NodeFacts>& facts)
+      : graph_(graph), views_(views), options_(options), facts_(facts), expressions_(facts.size()) {}
 
   void Visit(NodeId id) {
     const Node& node = graph_.node(id);
@@ -61,8 +61,14 @@ class RoleChooser {
     } else if (node.op == Op::kElementwise) {
       expression.cost += InfoOf(node.elementwise).cost;
       const bool is_cheap = expression.reads_only_memory && expression.cost <= kMaxRepeatedCost;
-      facts.repeat_whole = is_cheap && expression.streams.size() <= 1;
-      facts.repeat_viewed = is_cheap && expression.reads_are_linear;
+      // In a batch, a tensor of one element must not wait for a scalar that larger ones repeat.
+      const bool is_batched_scalar = options_.batches_kernels && node.type.element_count() == 1;
+      facts.repeat_whole = is_cheap && (expression.streams.size() <= 1 || is_batched_scalar);
+      facts.repeat_viewed = is_cheap && (expression.reads_are_linear || is_batched_scalar);
+    }
+    if (facts.is_shared && !facts.repeat_whole) {
+      facts.role = Role::kAnchor;
+      facts.must_store = true;
     }
   }
 
@@ -96,7 +102,7 @@ class RoleChooser {
 
     const bool is_full_size = read.layout.distinct_count() == read.layout.count();
     into.reads_are_linear &= read.layout.IsLinear() || graph_.node(read.base).op == Op::kFull;
-    if (base.role == Role::kAnchor) into.reads_only_memory = false;
+    if (base.role == Role::kAnchor && !base.is_shared) into.reads_only_memory = false;
     if (base.role == Role::kMemory && is_full_size) into.AddStream(read.base);
     if (base.role != Role::kLazy) return;
 
@@ -111,6 +117,7 @@ class RoleChooser {
 
   const Graph& graph_;
   const ViewTable& views_;
+  const CompileOptions& options_;
   std::vector<NodeFacts>& facts_;
   std::vector<Expression> expressions_;
 };
@@ -118,8 +125,8 @@ class RoleChooser {
 }  // namespace
 
 void ChooseRoles(const Graph& graph, const ViewTable& views, const std::vector<bool>& live,
-                 std::vector<NodeFacts>& facts) {
-  RoleChooser chooser(graph, views, facts);
+                 const CompileOptions& options, std::vector<NodeFacts>& facts) {
+  RoleChooser chooser(graph, views, options, facts);
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (live[id] && !facts[id].reads.empty()) chooser.Visit(id);
   }

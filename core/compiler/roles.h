@@ -10,6 +10,6 @@ namespace gradwire {
 // first role. Afterwards, every node that a task reaches without passing an anchor or memory is
 // either repeated or read whole; there are few of them; and one loop can address them all.
 void ChooseRoles(const Graph& graph, const ViewTable& views, const std::vector<bool>& live,
-                 std::vector<NodeFacts>& facts);
+                 const CompileOptions& options, std::vector<NodeFacts>& facts);
 
 }  // namespace gradwire

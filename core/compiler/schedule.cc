@@ -67,16 +67,29 @@ struct BufferUses {
   std::vector<int> written;
 };
 
-BufferUses UsesOf(const Step& step) {
-  if (const auto* call = std::get_if<MatmulCall>(&step)) {
-    return {{call->a.buffer, call->b.buffer}, {call->result}};
-  }
+BufferUses UsesOf(const MatmulCall& call) { return {{call.a.buffer, call.b.buffer}, {call.result}}; }
+
+BufferUses UsesOf(const Kernel& kernel) {
   BufferUses uses;
-  for (const Instruction& instruction : std::get<Kernel>(step).instructions) {
+  for (const Instruction& instruction : kernel.instructions) {
     if (instruction.access.buffer >= 0) uses.read.push_back(instruction.access.buffer);
   }
-  for (const Sink& sink : std::get<Kernel>(step).sinks) uses.written.push_back(sink.access.buffer);
+  for (const Sink& sink : kernel.sinks) uses.written.push_back(sink.access.buffer);
   return uses;
+}
+
+BufferUses UsesOf(const KernelBatch& batch) {
+  BufferUses uses;
+  for (const auto& [kernel, bindings] : batch.members) {
+    const BufferUses own = UsesOf(batch.kernels[kernel]);
+    for (const int binding : own.read) uses.read.push_back(bindings[binding].buffer);
+    for (const int binding : own.written) uses.written.push_back(bindings[binding].buffer);
+  }
+  return uses;
+}
+
+BufferUses UsesOf(const Step& step) {
+  return std::visit([](const auto& each) { return UsesOf(each); }, step);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/math.h"
 #include "core/compiler/fold.h"
@@ -23,7 +24,8 @@ Value Copy(Value x) { return Apply(Elementwise::kCopy, x); }
 
 class Simplifier {
  public:
-  Simplifier(const Graph& source, Graph& graph) : source_(source), graph_(graph), views_(graph) {
+  Simplifier(const Graph& source, Graph& graph, absl::Span<const int> written_inputs)
+      : source_(source), graph_(graph), written_inputs_(written_inputs), views_(graph) {
     for (const TensorType& type : source.inputs()) inputs_.push_back(graph.AddInput(type));
     for (const IndexSite& site : source.index_sites()) graph.AddIndexSite(site);
   }
@@ -156,11 +158,17 @@ class Simplifier {
     return Cast(Gather(Addressable(Strided(table)), Strided(index)), dtype);
   }
 
+  bool IsWrittenInput(Value x) {
+    const Node& base = graph_.node(views_.Of(x.id()).base);
+    return base.op == Op::kInput && absl::c_linear_search(written_inputs_, base.index);
+  }
+
   Value RebuildScatter(Combiner combiner, Value base, Value index, Value updates) {
     if (updates.element_count() == 0) return base;
     // A scatter adds one update at a time. Widening a table that is small beside them costs little.
     const bool may_stall = combiner == Combiner::kSum && base.dtype() == DType::kFloat32 &&
-                           index.element_count() > std::max(kLongSum, 16 * base.shape()[0]);
+                           index.element_count() > std::max(kLongSum, 16 * base.shape()[0]) &&
+                           !IsWrittenInput(base);
     const auto wide = [&](Value x) { return may_stall ? Cast(x, DType::kFloat64) : x; };
     const Value table = wide(Strided(base));
     const Value rows = Strided(index);
@@ -185,15 +193,17 @@ class Simplifier {
 
   const Graph& source_;
   Graph& graph_;
+  absl::Span<const int> written_inputs_;
   ViewTable views_;
   std::vector<Value> inputs_;
 };
 
 }  // namespace
 
-SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs) {
+SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs,
+                         absl::Span<const int> written_inputs) {
   SimplifiedGraph result{std::make_unique<Graph>(), {}};
-  Simplifier simplifier(graph, *result.graph);
+  Simplifier simplifier(graph, *result.graph, written_inputs);
   const std::vector<bool> live = LiveNodes(graph, outputs);
   std::vector<Value> rebuilt(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {

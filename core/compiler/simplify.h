@@ -18,7 +18,8 @@ struct SimplifiedGraph {
 //  - only outputs are empty, and no reduction is over an axis of size 1;
 //  - each operand has a plain stride for each axis, and each matmul operand suits BLAS. A kCopy
 //    node stands wherever a view couldn't.
-// May throw GraphError.
-SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs);
+// A scatter into one of `written_inputs` keeps that base. May throw GraphError.
+SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs,
+                         absl::Span<const int> written_inputs = {});
 
 }  // namespace gradwire

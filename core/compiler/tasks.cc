@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "core/base/math.h"
+#include "core/compiler/overlap.h"
 #include "core/compiler/roles.h"
+#include "core/compiler/shared_scalars.h"
 
 namespace gradwire {
 namespace {
@@ -30,27 +32,10 @@ Layout RowLayout(const Shape& shape, const Shape& rows) {
   return {0, shape, strides};
 }
 
-// Whether one axis keeps all of an assembly's pieces from `first` on apart.
-bool AreDisjoint(const Graph& graph, const Node& node, int first) {
-  for (int axis = 0; axis < Count(node.type.shape); ++axis) {
-    std::vector<std::pair<int64_t, int64_t>> spans;
-    for (int i = first; i < Count(node.operands); ++i) {
-      const int64_t start = node.windows[i].starts[axis];
-      const int64_t size = graph.node(node.operands[i]).type.shape[axis];
-      const int64_t end = start + (size - 1) * node.windows[i].steps[axis];
-      spans.emplace_back(std::min(start, end), std::max(start, end));
-    }
-    std::sort(spans.begin(), spans.end());
-    const auto overlap = [](const auto& a, const auto& b) { return a.second >= b.first; };
-    if (std::adjacent_find(spans.begin(), spans.end(), overlap) == spans.end()) return true;
-  }
-  return false;
-}
-
 class TaskLister {
  public:
   TaskLister(const Graph& graph, ViewTable& views, const CompileOptions& options)
-      : graph_(graph), views_(views), options_(options), facts_(graph.size()) {}
+      : graph_(graph), views_(views), options_(options), facts_(graph.size()), is_assembled_total_(graph.size()) {}
 
   TaskList List(absl::Span<const Value> outputs) && {
     const std::vector<bool> live = LiveNodes(graph_, outputs);
@@ -58,8 +43,13 @@ class TaskLister {
       if (live[id] && !graph_.node(id).IsView()) Describe(id);
     }
     std::vector<Task> copies = ClaimOutputs(outputs);
-    ShareStorage(live, outputs);
-    ChooseRoles(graph_, views_, live, facts_);
+    const std::vector<int> uses = CountUses(live, outputs);
+    ShareStorage(live, uses);
+    if (options_.batches_kernels) {
+      MarkSharedScalars(graph_, copies, facts_);
+      FindAssembledTotals(live, uses);
+    }
+    ChooseRoles(graph_, views_, live, options_, facts_);
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (live[id] && !graph_.node(id).IsView()) AddTasks(id);
     }
@@ -116,14 +106,22 @@ class TaskLister {
   // A computed node is written straight to the first output that is all of it. Returns the copies
   // that the other outputs need.
   std::vector<Task> ClaimOutputs(absl::Span<const Value> outputs) {
+    std::vector<bool> is_in_place(outputs.size());
+    for (const int output : options_.in_place_outputs) {
+      is_in_place[output] = true;
+      if (outputs[output].element_count() == 0) continue;
+      // With no updates, it has been simplified to the input itself.
+      const NodeId id = views_.Of(outputs[output].id()).base;
+      if (graph_.node(id).op == Op::kScatter) facts_[id].storage = facts_[id].reads[0].base;
+    }
     std::vector<Task> copies;
     for (int output = 0; output < Count(outputs); ++output) {
       const int64_t count = outputs[output].element_count();
-      if (count == 0) continue;
+      if (count == 0 || is_in_place[output]) continue;
       const View view = views_.Of(outputs[output].id());
       NodeFacts& base = facts_[view.base];
       base.must_store = true;
-      if (views_.IsWhole(view) && !graph_.node(view.base).operands.empty() && base.output < 0) {
+      if (views_.IsWhole(view) && !graph_.node(base.storage).operands.empty() && base.output < 0) {
         base.output = output;
       } else {
         copies.push_back({.kind = Task::Kind::kSink,
@@ -136,14 +134,18 @@ class TaskLister {
     return copies;
   }
 
-  // A scatter updates its base in place where that is a buffer which nothing else reads.
-  void ShareStorage(const std::vector<bool>& live, absl::Span<const Value> outputs) {
+  std::vector<int> CountUses(const std::vector<bool>& live, absl::Span<const Value> outputs) {
     std::vector<int> uses(graph_.size());
     for (const Value output : outputs) ++uses[views_.Of(output.id()).base];
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (!live[id] || graph_.node(id).IsView()) continue;
       for (const NodeId operand : graph_.node(id).operands) ++uses[views_.Of(operand).base];
     }
+    return uses;
+  }
+
+  // A scatter updates its base in place where that is a buffer which nothing else reads.
+  void ShareStorage(const std::vector<bool>& live, const std::vector<int>& uses) {
     for (NodeId id = graph_.size() - 1; id >= 0; --id) {
       if (!live[id] || graph_.node(id).op != Op::kScatter) continue;
       const View& base = facts_[id].reads[0];
@@ -155,12 +157,26 @@ class TaskLister {
     }
   }
 
+  // A total that only an assembly reads goes straight to its place there, which saves a stage.
+  void FindAssembledTotals(const std::vector<bool>& live, const std::vector<int>& uses) {
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      const Node& node = graph_.node(id);
+      if (!live[id] || node.op != Op::kAssemble || !AreDisjoint(graph_, node, 0)) continue;
+      for (const View& piece : facts_[id].reads) {
+        is_assembled_total_[piece.base] = graph_.node(piece.base).op == Op::kReduce &&
+                                          CountOf(piece.base) == 1 && piece.layout.count() == 1 &&
+                                          uses[piece.base] == 1;
+      }
+    }
+  }
+
   Task& AddSink(NodeId id, Sink::Kind sink, const View& value, Layout destination) {
     return tasks_.emplace_back(Task{.kind = Task::Kind::kSink,
                                     .node = id,
                                     .count = value.layout.count(),
                                     .reads = {value},
                                     .sink = sink,
+                                    .combiner = graph_.node(id).combiner,
                                     .destination = std::move(destination)});
   }
 
@@ -177,6 +193,7 @@ class TaskLister {
   }
 
   void AddReduce(NodeId id) {
+    if (is_assembled_total_[id]) return;
     const Node& node = graph_.node(id);
     const Shape& shape = graph_.node(node.operands[0]).type.shape;
     const View& value = facts_[id].reads[0];
@@ -217,10 +234,23 @@ class TaskLister {
       const Shape& sizes = graph_.node(node.operands[i]).type.shape;
       // Bools can't be added, and are known not to overlap.
       const bool stores = only_stores || i < first || node.type.dtype == DType::kBool;
-      AddSink(id, stores ? Sink::Kind::kStore : Sink::Kind::kAccumulate, facts_[id].reads[i],
-              LayoutOfWindow(node.windows[i], sizes, node.type.shape))
-          .follows_writers = i == first || !disjoint;
+      const View& piece = facts_[id].reads[i];
+      const Layout window = LayoutOfWindow(node.windows[i], sizes, node.type.shape);
+      Task& task =
+          is_assembled_total_[piece.base]
+              ? AddTotal(id, piece.base, window.offset())
+              : AddSink(id, stores ? Sink::Kind::kStore : Sink::Kind::kAccumulate, piece, window);
+      task.follows_writers = i == first || !disjoint;
     }
+  }
+
+  // Writes the reduction `total` to one element of `id`.
+  Task& AddTotal(NodeId id, NodeId total, int64_t element) {
+    const View& value = facts_[total].reads[0];
+    Task& task =
+        AddSink(id, Sink::Kind::kTotalReduce, value, {element, {{value.layout.count(), 0}}});
+    task.combiner = graph_.node(total).combiner;
+    return task;
   }
 
   void AddScatter(NodeId id) {
@@ -240,6 +270,7 @@ class TaskLister {
   ViewTable& views_;
   const CompileOptions& options_;
   std::vector<NodeFacts> facts_;
+  std::vector<bool> is_assembled_total_;  // By node.
   std::vector<Task> tasks_;
 };
 

@@ -26,6 +26,7 @@ struct NodeFacts {
   bool repeat_whole = false;
   bool repeat_viewed = false;
   bool must_store = false;  // Something takes its address.
+  bool is_shared = false;   // A scalar that no reader joins: each repeats it, or reads it stored.
   NodeId storage = -1;      // The node whose buffer it uses: itself, unless updated in place.
   int output = -1;          // The output that its buffer is.
   // The values that each element is computed from, over the node's own positions; for a reduction,
@@ -51,6 +52,7 @@ struct Task {
   std::optional<Layout> rows;
 
   Sink::Kind sink = Sink::Kind::kStore;
+  Combiner combiner = Combiner::kSum;
   Layout destination;
   // Whether it must wait for the tasks so far that write the node; if not, only for those that
   // the previous task waited for.

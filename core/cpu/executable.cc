@@ -12,6 +12,7 @@
 #include "core/base/math.h"
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
+#include "core/cpu/batch.h"
 #include "core/cpu/interpreter.h"
 #include "core/cpu/matmul.h"
 #include "core/cpu/program.h"
@@ -22,9 +23,21 @@ namespace {
 // A plan that threads would shorten by less than this runs on its caller alone, beside any others.
 constexpr double kMinSharedWork = 100 * kWorkPerMicrosecond;
 
-using LoadedStep = std::variant<TileProgram, Matmul>;
+using LoadedStep = std::variant<TileProgram, Batch, Matmul>;
 
 int64_t Aligned(int64_t size_bytes) { return RoundUp(size_bytes, kBufferAlignment); }
+
+// An empty string that can grow to this size without failing.
+absl::StatusOr<std::string> ReserveString(int64_t size_bytes) {
+  try {
+    std::string bytes;
+    bytes.reserve(size_bytes);
+    return bytes;
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("the system has no memory for a result of ", size_bytes, " bytes"));
+  }
+}
 
 // One run's walk through the steps.
 class StepRunner {
@@ -39,15 +52,18 @@ class StepRunner {
         scratch_bytes_(scratch_bytes) {}
 
   absl::Status operator()(const TileProgram& program) {
-    std::optional<IndexFault> earliest;
-    RunParts(program.tiling.parts(), [&](int part, int thread) {
-      if (const auto fault = RunPart(program, part, memory_, scratch_ + thread * scratch_bytes_)) {
-        const absl::MutexLock lock(&failure_mutex_);
-        KeepEarliest(earliest, *fault);
-      }
-    });
-    if (earliest) return IndexFaultError(*earliest, plan_.index_sites);
+    GW_RETURN_IF_ERROR(RunKernelParts(program.tiling.parts(), [&](int part, std::byte* scratch) {
+      return RunPart(program, part, memory_, scratch);
+    }));
     FinishReductions(program, memory_);
+    return absl::OkStatus();
+  }
+
+  absl::Status operator()(const Batch& batch) {
+    GW_RETURN_IF_ERROR(RunKernelParts(batch.parts(), [&](int part, std::byte* scratch) {
+      return batch.RunPart(part, memory_, scratch);
+    }));
+    batch.FinishReductions(memory_, scratch_);
     return absl::OkStatus();
   }
 
@@ -63,6 +79,18 @@ class StepRunner {
   }
 
  private:
+  template <typename RunOne>
+  absl::Status RunKernelParts(int parts, const RunOne& run_one) {
+    std::optional<IndexFault> earliest;
+    RunParts(parts, [&](int part, int thread) {
+      if (const auto fault = run_one(part, scratch_ + thread * scratch_bytes_)) {
+        const absl::MutexLock lock(&failure_mutex_);
+        KeepEarliest(earliest, *fault);
+      }
+    });
+    return earliest ? IndexFaultError(*earliest, plan_.index_sites) : absl::OkStatus();
+  }
+
   void RunParts(int parts, ThreadPool::Task task) const {
     if (threads_ != nullptr && parts > 1) return threads_->Run(parts, task);
     for (int part = 0; part < parts; ++part) task(part, 0);
@@ -82,8 +110,8 @@ class CpuExecutable final : public Executable {
  public:
   CpuExecutable(Plan plan, Resources& resources) : plan_(std::move(plan)), resources_(resources) {
     steps_.reserve(plan_.steps.size());
-    for (const Step& step : std::exchange(plan_.steps, {})) {
-      std::visit([this](const auto& call) { AddStep(call); }, step);
+    for (Step& step : std::exchange(plan_.steps, {})) {
+      std::visit([this](auto& call) { AddStep(std::move(call)); }, step);
     }
     for (HostTensor& literal : plan_.literals) literal.bytes.append(kOverreadBytes, '\0');
     footprint_bytes_ += plan_.footprint_bytes() + Count(steps_) * int64_t{sizeof(LoadedStep)};
@@ -115,6 +143,15 @@ class CpuExecutable final : public Executable {
     steps_.emplace_back(std::move(program));
   }
 
+  void AddStep(KernelBatch kernels) {
+    Batch batch(std::move(kernels), resources_.threads.threads());
+    if (batch.parts() > 1) shared_work_ += batch.work();
+    scratch_bytes_ = std::max(scratch_bytes_, Aligned(batch.scratch_bytes()));
+    partials_bytes_ = std::max(partials_bytes_, batch.partials_bytes());
+    footprint_bytes_ += batch.footprint_bytes();
+    steps_.emplace_back(std::move(batch));
+  }
+
   void AddStep(const MatmulCall& call) {
     const Matmul matmul(call, resources_.threads.threads());
     if (matmul.parts() > 1) shared_work_ += matmul.work();
@@ -137,8 +174,12 @@ class CpuExecutable final : public Executable {
   absl::StatusOr<std::vector<Result>> AllocateResults(absl::Span<const Residence> residences) {
     std::vector<Result> results(residences.size(), std::string());
     for (int i = 0; i < Count(residences); ++i) {
-      if (residences[i] == Residence::kHost) continue;
-      GW_ASSIGN_OR_RETURN(results[i], resources_.memory.Allocate(plan_.outputs[i].size_bytes()));
+      const int64_t size_bytes = plan_.outputs[i].size_bytes();
+      if (residences[i] == Residence::kHost) {
+        GW_ASSIGN_OR_RETURN(results[i], ReserveString(size_bytes));
+      } else {
+        GW_ASSIGN_OR_RETURN(results[i], resources_.memory.Allocate(size_bytes));
+      }
     }
     return results;
   }
@@ -198,7 +239,8 @@ class CpuExecutable final : public Executable {
       const PlanBuffer& buffer = plan_.buffers[i];
       if (buffer.kind == PlanBuffer::Kind::kOutput &&
           residences[buffer.index] == Residence::kHost) {
-        GW_ASSIGN_OR_RETURN(results[buffer.index], CopyToString(addresses[i], buffer.size_bytes));
+        std::get<std::string>(results[buffer.index])
+            .append(reinterpret_cast<const char*>(addresses[i]), buffer.size_bytes);
       }
     }
     return results;
@@ -221,12 +263,9 @@ std::unique_ptr<Executable> LoadPlan(Plan plan, Resources& resources) {
 
 absl::StatusOr<std::string> CopyToString(const std::byte* data, int64_t size_bytes) {
   if (size_bytes == 0) return std::string();
-  try {
-    return std::string(reinterpret_cast<const char*>(data), size_bytes);
-  } catch (const std::bad_alloc&) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("the system has no memory for a result of ", size_bytes, " bytes"));
-  }
+  GW_ASSIGN_OR_RETURN(std::string bytes, ReserveString(size_bytes));
+  bytes.append(reinterpret_cast<const char*>(data), size_bytes);
+  return bytes;
 }
 
 }  // namespace gradwire::cpu

@@ -12,8 +12,6 @@ namespace gradwire::cpu {
 namespace {
 
 constexpr double kMinPartWork = 8 * kWorkPerMicrosecond;
-// Spare parts let the others make up for a thread that starts late or loses its core.
-constexpr int kPartsPerThread = 8;
 constexpr int kMemoryAccessWork = 4;
 
 // A few tiles of this size fit in a first-level cache.
@@ -79,7 +77,7 @@ void ChooseTiles(const Kernel& kernel, Tiling& tiling) {
 }
 
 void ChooseParts(const Kernel& kernel, int threads, Tiling& tiling) {
-  int64_t parts = CountParts(tiling.work, threads == 1 ? 1 : threads * kPartsPerThread);
+  int64_t parts = CountParts(tiling.work, MostParts(threads));
   if (parts > threads) parts -= parts % threads;
 
   int64_t most_row_parts = tiling.is_narrow ? CeilDiv(tiling.rows, tiling.block_rows) : tiling.rows;

@@ -10,6 +10,9 @@ namespace gradwire::cpu {
 // Work is counted in additions of one element. A core does about this many in a microsecond.
 inline constexpr double kWorkPerMicrosecond = 40'000;
 
+// Spare parts let the others make up for a thread that starts late or loses its core.
+constexpr int MostParts(int threads) { return threads == 1 ? 1 : 8 * threads; }
+
 // How many parts to cut work into: enough for all the threads, unless they would be too small to
 // be worth handing out.
 int CountParts(double work, int most_parts);

@@ -4,10 +4,13 @@
 #include <utility>
 #include <variant>
 
+#include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/base/math.h"
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
+#include "core/cuda/batch.h"
 
 namespace gradwire::cuda {
 namespace {
@@ -26,15 +29,17 @@ using Call = std::variant<KernelCall, MatmulCall>;
 // downloaded, in that order.
 struct Frame {
   BufferRef workspace;
-  // Those of the plan's buffers; last, counting back as Parameter does, the fault's, the scratch's
-  // and an immediate's 0.
+  // Those of the plan's buffers; last, counting back as Parameter does, the table's, the fault's,
+  // the scratch's and an immediate's 0.
   std::vector<uintptr_t> addresses;
+  std::vector<uint64_t> table;
   Region<const char> upload;
   Region<char> download;
   std::vector<Result> results;
   FaultRecord fault;
 
   uintptr_t& At(int base) { return addresses[base >= 0 ? base : Count(addresses) + base]; }
+  uint64_t ValueOf(Parameter parameter) { return At(parameter.base) + parameter.value; }
 };
 
 // Returns the offset in the region.
@@ -59,26 +64,35 @@ class CudaExecutable : public Executable {
   absl::Status Generate(const CodegenOptions& options) {
     absl::flat_hash_map<std::string, int> numbers;
     std::vector<std::string> sources;
+    absl::flat_hash_set<int> frozen;
     for (const Step& step : plan_.steps) {
       if (const auto* matmul = std::get_if<MatmulCall>(&step)) {
         calls_.emplace_back(*matmul);
+        frozen.insert({matmul->a.buffer, matmul->b.buffer, matmul->result});
         continue;
       }
-      KernelLaunches generated = GenerateLaunches(std::get<Kernel>(step), options);
+      const auto* batch = std::get_if<KernelBatch>(&step);
+      KernelLaunches generated = batch != nullptr
+                                     ? GenerateLaunches(*batch, options, table_)
+                                     : GenerateLaunches(std::get<Kernel>(step), options);
       scratch_bytes_ = std::max(scratch_bytes_, generated.scratch_bytes);
       for (Launch& launch : generated.launches) {
         const auto [entry, is_new] =
             numbers.try_emplace(std::exchange(launch.source, {}), Count(sources));
         if (is_new) sources.push_back(entry->first);
-        for (const Parameter parameter : launch.parameters) {
-          checks_indices_ |= parameter.base == Parameter::kFault;
-        }
+        for (const Parameter parameter : launch.parameters) frozen.insert(parameter.base);
         footprint_bytes_ += Count(launch.parameters) * static_cast<int64_t>(sizeof(Parameter));
         calls_.emplace_back(KernelCall{entry->second, std::move(launch)});
       }
     }
     GW_ASSIGN_OR_RETURN(kernels_, runtime_.kernels.Get(sources));
 
+    frozen_bases_.assign(frozen.begin(), frozen.end());
+    checks_indices_ =
+        frozen.contains(Parameter::kFault) ||
+        absl::c_any_of(table_, [](Parameter each) { return each.base == Parameter::kFault; });
+    table_.shrink_to_fit();
+    footprint_bytes_ += Count(table_) * int64_t{sizeof(Parameter)};
     plan_.steps = std::vector<Step>();
     // The literals stay on the host too, and so count for their copies on the device.
     footprint_bytes_ +=
@@ -118,7 +132,7 @@ class CudaExecutable : public Executable {
 
   absl::Status Allocate(absl::Span<const Argument> arguments,
                         absl::Span<const Residence> residences, Frame& frame) {
-    frame.addresses.resize(plan_.buffers.size() + 3);
+    frame.addresses.resize(plan_.buffers.size() + Parameter::kOwnBases);
     frame.results.resize(plan_.outputs.size());
     // Those whose addresses are so far offsets in the arena, the upload and the download.
     std::vector<int> temporary;
@@ -127,6 +141,13 @@ class CudaExecutable : public Executable {
     if (checks_indices_) {
       Append(frame.download, {reinterpret_cast<char*>(&frame.fault), sizeof frame.fault});
       downloaded.push_back(Parameter::kFault);
+    }
+    if (!table_.empty()) {
+      frame.table.resize(table_.size());
+      frame.At(Parameter::kTable) =
+          Append(frame.upload, {reinterpret_cast<const char*>(frame.table.data()),
+                                frame.table.size() * sizeof frame.table[0]});
+      uploaded.push_back(Parameter::kTable);
     }
     for (int i = 0; i < Count(plan_.buffers); ++i) {
       const auto& [kind, dtype, size_bytes, index, arena_offset] = plan_.buffers[i];
@@ -164,6 +185,7 @@ class CudaExecutable : public Executable {
     for (const int i : temporary) frame.At(i) += start;
     for (const int i : uploaded) frame.At(i) += frame.upload.address;
     for (const int i : downloaded) frame.At(i) += frame.download.address;
+    for (int i = 0; i < Count(table_); ++i) frame.table[i] = frame.ValueOf(table_[i]);
     return absl::OkStatus();
   }
 
@@ -182,17 +204,20 @@ class CudaExecutable : public Executable {
   }
 
   // A graph freezes addresses, so one is made for each set of them that comes up a second time.
-  // Scalars that change between calls are inputs, and so are not frozen.
+  // Scalars that change between calls are inputs, and so are not frozen. Nor is a batch's table.
   absl::Status EnqueueOrReplay(Frame& frame) {
     if (calls_.empty()) return absl::OkStatus();
-    std::optional<std::shared_ptr<CUgraphExec_st>> graph = graphs_.Find(frame.addresses);
+    std::vector<uintptr_t> frozen;
+    frozen.reserve(frozen_bases_.size());
+    for (const int base : frozen_bases_) frozen.push_back(frame.At(base));
+    std::optional<std::shared_ptr<CUgraphExec_st>> graph = graphs_.Find(frozen);
     if (!graph) {
-      graphs_.Insert(frame.addresses, nullptr, 1);
+      graphs_.Insert(frozen, nullptr, 1);
       return Enqueue(frame);
     }
     if (*graph == nullptr) {
       GW_ASSIGN_OR_RETURN(*graph, Capture(frame));
-      graphs_.Insert(frame.addresses, *graph, 1);
+      graphs_.Insert(frozen, *graph, 1);
     }
     const Context& context = runtime_.context;
     return context.Check(context.api().cuGraphLaunch(graph->get(), context.stream()),
@@ -228,7 +253,7 @@ class CudaExecutable : public Executable {
       const auto& [kernel, launch] = std::get<KernelCall>(call);
       values.clear();
       pointers.clear();
-      for (const auto [base, value] : launch.parameters) values.push_back(frame.At(base) + value);
+      for (const Parameter each : launch.parameters) values.push_back(frame.ValueOf(each));
       for (uint64_t& value : values) pointers.push_back(&value);
       GW_RETURN_IF_ERROR(
           context.Check(context.api().cuLaunchKernel(kernels_[kernel].function, launch.blocks_x,
@@ -244,6 +269,8 @@ class CudaExecutable : public Executable {
   const std::vector<BufferRef> literals_;
   std::vector<LoadedKernel> kernels_;
   std::vector<Call> calls_;
+  std::vector<Parameter> table_;
+  std::vector<int> frozen_bases_;  // Those whose addresses the calls themselves take.
   int64_t scratch_bytes_ = 0;
   int64_t footprint_bytes_ = 0;
   bool checks_indices_ = false;

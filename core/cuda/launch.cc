@@ -2,6 +2,7 @@
 #include "core/cuda/launch.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -45,7 +46,7 @@ Launch WriteFinisher(const Kernel& kernel, absl::Span<const Partials> reductions
         source.Number("i64", each.count),
         source.Number("i64", each.columns),
         source.Number("u32", width)};
-    source.Line("if (blockIdx.y == ", i, ") finish<", CombinerType(each.combiner), ">(",
+    source.Line("if (blockIdx.y == ", i, ") finish<", CombinerType(each.combiner), ">(blockIdx.x, gridDim.x, ",
                 absl::StrJoin(arguments, ", "), ");");
   }
   return std::move(source).Finish(std::min(blocks, int64_t{8} * options.multiprocessors),
@@ -54,13 +55,13 @@ Launch WriteFinisher(const Kernel& kernel, absl::Span<const Partials> reductions
 
 class LoopWriter {
  public:
-  LoopWriter(const Kernel& kernel, const CodegenOptions& options)
+  LoopWriter(const Kernel& kernel, const CodegenOptions& options, int64_t max_blocks)
       : kernel_(kernel),
         options_(options),
-        strategy_(ChooseStrategy(kernel, options)),
+        strategy_(ChooseStrategy(kernel, options, max_blocks)),
         points_(kernel, strategy_, source_) {}
 
-  KernelLaunches Run() && {
+  KernelLaunches Run(int reductions_per_finisher) && {
     KernelLaunches result;
     result.scratch_bytes = ReservePartials();
     const absl::string_view offset_type = strategy_.is_wide ? "i64" : "int";
@@ -80,7 +81,10 @@ class LoopWriter {
     }
     result.launches.push_back(std::move(source_).Finish(strategy_.blocks_x, strategy_.blocks_y));
     totals_.insert(totals_.end(), by_column_.begin(), by_column_.end());
-    if (!totals_.empty()) result.launches.push_back(WriteFinisher(kernel_, totals_, options_));
+    for (int first = 0; first < Count(totals_); first += reductions_per_finisher) {
+      result.launches.push_back(WriteFinisher(
+          kernel_, absl::MakeConstSpan(totals_).subspan(first, reductions_per_finisher), options_));
+    }
     return result;
   }
 
@@ -363,7 +367,13 @@ class LoopWriter {
 }  // namespace
 
 KernelLaunches GenerateLaunches(const Kernel& kernel, const CodegenOptions& options) {
-  return LoopWriter(kernel, options).Run();
+  return LoopWriter(kernel, options, std::numeric_limits<int64_t>::max()).Run(Count(kernel.sinks));
+}
+
+KernelLaunches GenerateMember(const Kernel& kernel, const CodegenOptions& options,
+                              int64_t max_blocks) {
+  // Single finishers come in few variants, whatever the members reduce.
+  return LoopWriter(kernel, options, max_blocks).Run(1);
 }
 
 }  // namespace gradwire::cuda

@@ -23,6 +23,8 @@ struct Parameter {
   static constexpr int kImmediate = -1;
   static constexpr int kScratch = -2;  // Memory for partial results, shared by all kernels.
   static constexpr int kFault = -3;    // The run's FaultRecord.
+  static constexpr int kTable = -4;      // The parameters of the members of all the run's batches.
+  static constexpr int kOwnBases = 4;
 
   int base = kImmediate;  // One of those, or a buffer of the plan.
   int64_t value = 0;      // A byte offset from the base; or an immediate's bits, from the low end.
@@ -38,7 +40,8 @@ struct Launch {
 };
 
 struct KernelLaunches {
-  // The kernel; then, if it has column or total reductions, one that finishes them all.
+  // The kernel; then, if it has column or total reductions, one that finishes them all, or for a
+  // member of a batch one for each.
   std::vector<Launch> launches;
   int64_t scratch_bytes = 0;
 };
@@ -50,5 +53,9 @@ struct CodegenOptions {
 };
 
 KernelLaunches GenerateLaunches(const Kernel& kernel, const CodegenOptions& options);
+
+// For a member of a batch, which has at most `max_blocks` blocks to itself.
+KernelLaunches GenerateMember(const Kernel& kernel, const CodegenOptions& options,
+                              int64_t max_blocks);
 
 }  // namespace gradwire::cuda

@@ -312,11 +312,11 @@ FUNCTION T across_rows(T x, u32 width) {
 GENERIC T precise(T x) { return x; }
 FUNCTION double precise(float x) { return x; }
 
-// Combines the `count` rows of `partials` in a fixed order.
+// Combines the `count` rows of `partials` in a fixed order, as one of `blocks` blocks.
 template <class Combine, class T>
-FUNCTION void finish(T* result, const T* __restrict__ partials, T identity, i64 count, i64 columns,
-                     u32 width) {
-  for (i64 first = i64(blockIdx.x) * width; first < columns; first += i64(gridDim.x) * width) {
+FUNCTION void finish(u32 block, u32 blocks, T* result, const T* __restrict__ partials, T identity,
+                     i64 count, i64 columns, u32 width) {
+  for (i64 first = i64(block) * width; first < columns; first += i64(blocks) * width) {
     const i64 column = first + threadIdx.x % width;
     auto total = precise(identity);
     if (column < columns) {
@@ -357,3 +357,37 @@ GENERIC void scatter(combine_add, T* to, T x) {
 }
 FUNCTION void scatter(combine_maximum, i64* to, i64 x) { atomicMax(to, x); }
 FUNCTION void scatter(combine_minimum, i64* to, i64 x) { atomicMin(to, x); }
+
+// Batches. core/cuda/batch.cc lays out the table.
+
+// Becomes a parameter of any type.
+struct Word {
+  u64 bits;
+
+  GENERIC operator T*() const { return (T*)__cvta_global_to_generic(bits); }
+  GENERIC operator T() const {
+    T value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+  }
+};
+
+// The member that a block works for, and the block's place in that member's own grid.
+struct Member {
+  u32 variant;
+  uint2 block;
+  uint2 grid;
+  const Word* words;
+};
+
+FUNCTION Member find_member(const Word* table, u32 count) {
+  u32 low = 0;
+  for (; count > 1; count -= count / 2) {
+    if (u32(table[low + count / 2].bits) <= blockIdx.x) low += count / 2;
+  }
+  const u64 entry = table[low].bits;
+  const u32 block = blockIdx.x - u32(entry);
+  const Word* record = table + (entry >> 32);
+  const uint2 grid = {u32(record[1].bits), u32(record[1].bits >> 32)};
+  return {u32(record[0].bits), {block % grid.x, block / grid.x}, grid, record + 2};
+}

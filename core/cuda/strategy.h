@@ -32,7 +32,7 @@ struct Strategy {
   int height() const { return kBlockThreads / width; }
 };
 
-Strategy ChooseStrategy(const Kernel& kernel, const CodegenOptions& options);
+Strategy ChooseStrategy(const Kernel& kernel, const CodegenOptions& options, int64_t max_blocks);
 
 // Such as sin, of which each inlined copy takes NVRTC tens of milliseconds.
 bool IsLongFunction(const Instruction& instruction);

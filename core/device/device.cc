@@ -20,6 +20,10 @@ absl::Status CheckArguments(const Plan& plan, absl::Span<const Argument> argumen
                                               size_bytes, " bytes"));
     }
   }
+  for (const int input : plan.written_inputs) {
+    if (std::holds_alternative<BufferRef>(arguments[input])) continue;
+    return absl::InternalError("an input that is written in place was given on the host");
+  }
   return absl::OkStatus();
 }
 

@@ -26,7 +26,8 @@ struct CallStats {
   double compute_seconds = 0;
 };
 
-// A buffer never changes once it has been handed out, so holding one is holding a snapshot.
+// A buffer never changes once it has been handed out, so holding one is holding a snapshot. Only
+// its sole holder may give it to a plan that writes in place.
 using BufferRef = std::shared_ptr<const Buffer>;
 
 // An input of a plan: on the device already, or bytes on the host at any alignment.
@@ -42,8 +43,10 @@ class Executable {
   virtual ~Executable() = default;
 
   // Takes an argument of the right size for each of the plan's inputs, and a residence for each
-  // output. Returns once the device has finished. It writes only to new buffers, so a failure (an
-  // index out of range, RESOURCE_EXHAUSTED for memory) leaves everything as it was.
+  // output. Returns once the device has finished. It writes only to new buffers and to the plan's
+  // `written_inputs`, which must be on the device and which nothing else may be using. All memory is
+  // taken before any is written, so a failure (an index out of range, RESOURCE_EXHAUSTED for memory)
+  // leaves everything as it was, unless the device itself is lost.
   virtual absl::StatusOr<std::vector<Result>> Run(absl::Span<const Argument> arguments,
                                                   absl::Span<const Residence> residences,
                                                   CallStats& stats) = 0;

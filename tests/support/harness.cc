@@ -111,8 +111,9 @@ absl::StatusOr<Outcome> RunOnReference(const Call& call) {
 
 absl::StatusOr<Outcome> RunOnDevice(Device& device, const Call& call, const LoadOptions& options) {
   GW_ASSIGN_OR_RETURN(const Prepared prepared, Prepare(call));
-  GW_ASSIGN_OR_RETURN(Plan plan,
-                      Compile(*prepared.trace.graph, prepared.results, device.compile_options()));
+  CompileOptions compile_options = device.compile_options();
+  compile_options.batches_kernels = call.batches_kernels;
+  GW_ASSIGN_OR_RETURN(Plan plan, Compile(*prepared.trace.graph, prepared.results, compile_options));
   CallStats stats;
   GW_ASSIGN_OR_RETURN(const std::unique_ptr<Executable> executable,
                       device.Load(plan, options, stats));

@@ -25,6 +25,7 @@ struct Call {
   std::optional<HostTensor> cotangent;
   std::map<std::string, Constant> constants;
   int64_t seed = 0;
+  bool batches_kernels = false;  // For a run on a device.
 };
 
 // The text and the tensors' types.

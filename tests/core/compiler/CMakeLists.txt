@@ -1,3 +1,3 @@
 gradwire_test(compiler_test
-  SOURCES fusion_test.cc layout_test.cc
+  SOURCES batching_test.cc fusion_test.cc layout_test.cc
   DEPS gradwire_cpu gradwire_test_support)

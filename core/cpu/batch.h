@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/cpu/program.h"
+#include "core/cpu/totals.h"
+
+namespace gradwire::cpu {
+
+// A batch of kernels, cut into parts of about equal work: a large member spans several parts, and
+// small ones share one.
+class Batch {
+ public:
+  Batch(KernelBatch batch, int threads);
+
+  int parts() const { return static_cast<int>(part_starts_.size()) - 1; }
+  double work() const { return work_; }
+  int64_t scratch_bytes() const { return addresses_bytes_ + program_scratch_bytes_; }
+  int64_t partials_bytes() const { return partials_bytes_; }
+  int64_t footprint_bytes() const;
+
+  // As RunPart and FinishReductions do for one program.
+  std::optional<IndexFault> RunPart(int part, const RunMemory& memory, std::byte* scratch) const;
+  void FinishReductions(const RunMemory& memory, std::byte* scratch) const;
+
+ private:
+  struct Member : KernelBatch::Member {
+    int64_t partials_offset_bytes = 0;
+  };
+  // One of the parts of a member's own program.
+  struct Piece {
+    int member;
+    int part;
+  };
+
+  void CutIntoParts(int threads);
+  // The memory as the member's program sees it. Its addresses go at the start of `scratch`.
+  static RunMemory Bind(const Member& member, const RunMemory& memory, std::byte* scratch);
+
+  std::vector<TileProgram> programs_;  // One for each of the batch's kernels.
+  std::vector<Member> members_;
+  std::vector<Piece> pieces_;
+  std::vector<int> part_starts_;  // In `pieces_`, and then their end.
+  double work_ = 0;
+  int64_t addresses_bytes_ = 0;
+  int64_t program_scratch_bytes_ = 0;
+  int64_t partials_bytes_ = 0;
+};
+
+}  // namespace gradwire::cpu
