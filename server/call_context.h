@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "core/engine/transaction.h"
 #include "server/backend.h"
 #include "server/caller.h"
@@ -40,8 +42,15 @@ class CallContext {
 
   // Makes `lease` the owner of what the call keeps.
   absl::Status UseLease(absl::string_view lease);
+  // Makes `name` the name of what the call keeps. Other calls with that name wait for this one.
+  void UseName(absl::string_view name);
+  absl::string_view name() const { return name_lock_ ? name_lock_->name() : absl::string_view(); }
+  // The object that has the name already. It takes the place of what the call keeps.
+  const std::optional<ObjectWithHandle>& opened() const { return opened_; }
+
   // Returns the handle that the object will have.
   absl::StatusOr<std::string> Keep(Object object);
+  absl::Span<const ObjectWithHandle> kept() const { return kept_; }
   void Release(absl::string_view handle) { released_.push_back(handle); }
 
   void Commit();
@@ -49,10 +58,12 @@ class CallContext {
  private:
   Backend& backend_;
   const Caller& caller_;
+  std::optional<HandleTable::NameLock> name_lock_;  // Before what it guards, to be freed after.
+  std::optional<ObjectWithHandle> opened_;
   Transaction transaction_;
   TensorDecoder decoder_;
   absl::string_view lease_;
-  absl::InlinedVector<std::pair<std::string, Object>, 2> kept_;
+  absl::InlinedVector<ObjectWithHandle, 2> kept_;
   absl::InlinedVector<absl::string_view, 4> released_;
 };
 

@@ -2,7 +2,6 @@
 
 #include "absl/strings/strip.h"
 #include "core/engine/errors.h"
-#include "gradwire/v1/errors.pb.h"
 
 namespace gradwire::server {
 namespace {
@@ -42,18 +41,21 @@ v1::ErrorReason Encode(Reason reason) {
 
 }  // namespace
 
-ErrorDetails DetailsOf(const absl::Status& error) {
+v1::ErrorInfo InfoOf(const absl::Status& error) {
   const std::string& reason = v1::ErrorReason_Name(Encode(ReasonOf(error)));
   v1::ErrorInfo info;
   info.set_reason(std::string(absl::StripPrefix(reason, "ERROR_REASON_")));
   info.set_domain("gradwire");
+  return info;
+}
 
+ErrorDetails DetailsOf(const absl::Status& error) {
   v1::RpcStatus status;
   status.set_code(error.raw_code());
   status.set_message(Shorten(error.message(), kMaxMessageBytes));
   google::protobuf::Any& detail = *status.add_details();
   detail.set_type_url("type.googleapis.com/google.rpc.ErrorInfo");
-  detail.set_value(info.SerializeAsString());
+  detail.set_value(InfoOf(error).SerializeAsString());
   return {.message = status.message(), .trailer = status.SerializeAsString()};
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "gradwire/v1/errors.pb.h"
 
 namespace gradwire::server {
 
@@ -12,6 +13,7 @@ struct ErrorDetails {
   std::string trailer;  // A google.rpc.Status with an ErrorInfo, for grpc-status-details-bin.
 };
 
+v1::ErrorInfo InfoOf(const absl::Status& error);
 ErrorDetails DetailsOf(const absl::Status& error);
 
 }  // namespace gradwire::server

@@ -1,43 +1,27 @@
 #include "server/frontend.h"
 
 #include <atomic>
-#include <exception>
-#include <new>
+#include <chrono>
 #include <string>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
-#include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "core/engine/errors.h"
 #include "gradwire/v1/service.grpc.pb.h"
-#include "server/call_context.h"
+#include "server/calls.h"
 #include "server/error_details.h"
-#include "server/handlers.h"
 #include "server/log.h"
-#include "server/messages.h"
 #include "server/methods.h"
+#include "server/steps.h"
+#include "server/transfers.h"
 
 namespace gradwire::server {
 namespace {
 
-// Runs a handler, and acts on the fields that have one meaning in every call.
-template <typename Request, typename Reply>
-absl::Status Dispatch(const Request& request, Reply& reply, CallContext& context) {
-  if constexpr (requires { request.lifetime(); }) {
-    if (request.lifetime().has_lease()) {
-      GW_RETURN_IF_ERROR(context.UseLease(request.lifetime().lease()));
-    }
-  }
-  if constexpr (requires { request.release(); }) {
-    GW_RETURN_IF_ERROR(ReleaseObjects(request.release(), context));
-  }
-  GW_RETURN_IF_ERROR(Handle(request, reply, context));
-  if constexpr (requires { reply.stats(); }) {
-    Encode(context.stats(), context.backend().device_name, *reply.mutable_stats());
-  }
-  return absl::OkStatus();
-}
+// A server that is stopping waits for uploads and downloads only while chunks keep moving.
+constexpr std::chrono::seconds kTransferPatience(5);
 
 class GrpcCaller final : public Caller {
  public:
@@ -45,12 +29,15 @@ class GrpcCaller final : public Caller {
       : call_(call), stopping_(stopping) {}
 
   absl::Status CheckPresent() const override {
-    if (!call_.IsCancelled()) return absl::OkStatus();
-    return Failure(Reason::kCancelled, "the client has gone, or its deadline has passed");
+    return call_.IsCancelled() ? ClientHasGone() : absl::OkStatus();
   }
 
   absl::Status CheckWanted() const override {
-    return stopping_ ? Failure(Reason::kServerStopping, "the server is stopping") : CheckPresent();
+    return stopping_ ? Stopping() : CheckPresent();
+  }
+
+  static absl::Status Stopping() {
+    return Failure(Reason::kServerStopping, "the server is stopping");
   }
 
  private:
@@ -58,6 +45,13 @@ class GrpcCaller final : public Caller {
   const std::atomic<bool>& stopping_;
 };
 
+// gRPC parses each request into an object that only the handler uses.
+template <typename Request>
+Request& Mutable(const Request* request) {
+  return *const_cast<Request*>(request);
+}
+
+// gRPC gives each running call a thread, and starts more as needed, so one that waits delays no other.
 class GrpcService final : public Frontend, public v1::GradwireService::Service {
  public:
   GrpcService(Backend& backend, Metrics& metrics) : backend_(backend) {
@@ -73,26 +67,74 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
   grpc::Service& grpc_service() override { return *this; }
   void RefuseNewCalls() override { stopping_ = true; }
   bool refusing() const override { return stopping_; }
-  bool idle() const override { return running_calls_ == 0; }
 
-#define GW_SERVE(Method)                                                                     \
-  grpc::Status Method(grpc::ServerContext* call, const v1::Method##Request* request,         \
-                      v1::Method##Response* reply) override {                                \
-    return Serve(*call, v1::Method##Request::descriptor(),                                   \
-                 [&](CallContext& context) { return Dispatch(*request, *reply, context); }); \
+  bool idle() const override {
+    return working_calls_ == 0 &&
+           (transfers_ == 0 || Clock::now() - last_chunk_time_.load() > kTransferPatience);
+  }
+
+#define GW_SERVE(Method)                                                               \
+  grpc::Status Method(grpc::ServerContext* call, const v1::Method##Request* request,   \
+                      v1::Method##Response* reply) override {                          \
+    return Serve(*call, v1::Method##Request::descriptor(), [&](const Caller& caller) { \
+      return RunCall(Mutable(request), *reply, backend_, caller);                      \
+    });                                                                                \
   }
   GW_FOR_EACH_METHOD(GW_SERVE)
 #undef GW_SERVE
 
+  grpc::Status RunBatch(grpc::ServerContext* call, const v1::RunBatchRequest* request,
+                        v1::RunBatchResponse* reply) override {
+    return Serve(*call, v1::RunBatchRequest::descriptor(), [&](const Caller& caller) {
+      return server::RunBatch(Mutable(request), *reply, backend_, caller);
+    });
+  }
+
+  grpc::Status RunStream(
+      grpc::ServerContext* call,
+      grpc::ServerReaderWriter<v1::RunStreamResponse, v1::RunStreamRequest>* stream) override {
+    const auto receive = [&](v1::RunStreamRequest& request) {
+      return AwaitClient([&] { return stream->Read(&request); });
+    };
+    const auto send = [&](const v1::RunStreamResponse& response) {
+      return AwaitClient([&] { return stream->Write(response); });
+    };
+    return Serve(*call, v1::RunStreamRequest::descriptor(), [&](const Caller& caller) {
+      return server::RunStream(receive, send, backend_, caller);
+    });
+  }
+
+  grpc::Status Upload(grpc::ServerContext* call, grpc::ServerReader<v1::UploadRequest>* stream,
+                      v1::UploadResponse* reply) override {
+    const auto receive = [&](v1::UploadRequest& request) {
+      return AwaitChunk([&] { return stream->Read(&request); });
+    };
+    return ServeTransfer(*call, v1::UploadRequest::descriptor(), [&](const Caller& caller) {
+      return server::Upload(receive, *reply, backend_, caller);
+    });
+  }
+
+  grpc::Status Download(grpc::ServerContext* call, const v1::DownloadRequest* request,
+                        grpc::ServerWriter<v1::DownloadResponse>* stream) override {
+    const auto send = [&](const v1::DownloadResponse& response) {
+      return AwaitChunk([&] { return stream->Write(response); });
+    };
+    return ServeTransfer(*call, v1::DownloadRequest::descriptor(), [&](const Caller& caller) {
+      return server::Download(*request, send, backend_, caller);
+    });
+  }
+
  private:
-  using Handler = absl::FunctionRef<absl::Status(CallContext&)>;
+  using Handler = absl::FunctionRef<absl::Status(const Caller&)>;
 
   grpc::Status Serve(const grpc::ServerContext& call,
                      const google::protobuf::Descriptor* request_type, Handler handler) {
     Stopwatch stopwatch;
-    ++running_calls_;
-    const absl::Status status = RunAndCommit(GrpcCaller(call, stopping_), handler);
-    --running_calls_;
+    ++working_calls_;
+    const absl::Status status =
+        stopping_ ? GrpcCaller::Stopping()
+                  : CatchExceptions([&] { return handler(GrpcCaller(call, stopping_)); });
+    --working_calls_;
     recorders_.at(request_type)->Record(status.code(), stopwatch.Lap());
     if (status.ok()) return grpc::Status::OK;
 
@@ -103,25 +145,32 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
     return {static_cast<grpc::StatusCode>(status.code()), details.message, details.trailer};
   }
 
-  absl::Status RunAndCommit(const Caller& caller, Handler handler) {
-    if (stopping_) return Failure(Reason::kServerStopping, "the server is stopping");
-    try {
-      CallContext context(backend_, caller);
-      GW_RETURN_IF_ERROR(handler(context));
-      context.Commit();
-      return absl::OkStatus();
-    } catch (const std::bad_alloc&) {
-      return Failure(Reason::kOutOfMemory, "the server's host is out of memory");
-    } catch (const std::exception& error) {
-      return Failure(Reason::kServerFault, "unexpected exception: ", error.what());
-    }
+  grpc::Status ServeTransfer(const grpc::ServerContext& call,
+                             const google::protobuf::Descriptor* request_type, Handler handler) {
+    ++transfers_;
+    const absl::Cleanup done = [&] { --transfers_; };
+    return Serve(call, request_type, handler);
+  }
+
+  // A client may stay silent for ever, so a call that waits for it doesn't count as working.
+  bool AwaitClient(absl::FunctionRef<bool()> exchange) {
+    --working_calls_;
+    const absl::Cleanup resume = [&] { ++working_calls_; };
+    return exchange();
+  }
+
+  bool AwaitChunk(absl::FunctionRef<bool()> exchange) {
+    last_chunk_time_ = Clock::now();
+    return AwaitClient(exchange);
   }
 
   Backend& backend_;
   absl::flat_hash_map<const google::protobuf::Descriptor*, std::unique_ptr<CallRecorder>>
       recorders_;
   std::atomic<bool> stopping_ = false;
-  std::atomic<int> running_calls_ = 0;
+  std::atomic<int> working_calls_ = 0;
+  std::atomic<int> transfers_ = 0;  // Open uploads and downloads.
+  std::atomic<Clock::time_point> last_chunk_time_;
 };
 
 }  // namespace

@@ -11,8 +11,8 @@ class Service;
 
 namespace gradwire::server {
 
-// The gRPC service. It runs the handlers, and does for all of them what they have in common: it
-// commits, turns statuses and exceptions into gRPC's errors, and records metrics. Thread-safe.
+// The gRPC service. It hands each call on, turns statuses and exceptions into gRPC's errors, and
+// records metrics. Thread-safe.
 class Frontend {
  public:
   static std::unique_ptr<Frontend> Create(Backend& backend, Metrics& metrics);
@@ -23,7 +23,7 @@ class Frontend {
   // From now on, new calls are UNAVAILABLE.
   virtual void RefuseNewCalls() = 0;
   virtual bool refusing() const = 0;
-  // Whether no handler is running.
+  // Whether no call is at work. A stream whose client is silent doesn't count.
   virtual bool idle() const = 0;
 };
 

@@ -66,6 +66,11 @@ absl::Status HandleTable::CheckKind(absl::string_view handle, size_t kind) {
                  kKindNames[*found], ", where the kind ", kKindNames[kind], " is needed");
 }
 
+absl::string_view HandleTable::KindNameOf(absl::string_view handle) {
+  const std::optional<size_t> kind = KindOf(handle);
+  return kind ? kKindNames[*kind] : "";
+}
+
 absl::Status HandleTable::CheckIsLease(absl::string_view handle) {
   return CheckKind(handle, kLeaseKind);
 }
@@ -104,6 +109,57 @@ void HandleTable::Add(const std::string& handle, Object object, absl::string_vie
   ++counts_[kind];
 }
 
+HandleTable::NameLock::NameLock(HandleTable& table, absl::string_view name)
+    : table_(table), name_(name) {
+  const absl::MutexLock lock(&table_.mutex_);
+  while (!table_.locked_names_.insert(name_).second) table_.name_unlocked_.Wait(&table_.mutex_);
+}
+
+HandleTable::NameLock::~NameLock() {
+  const absl::MutexLock lock(&table_.mutex_);
+  table_.locked_names_.erase(name_);
+  table_.name_unlocked_.SignalAll();
+}
+
+void HandleTable::AddNamed(const std::string& handle, Object object, const NameLock& name_lock) {
+  const absl::MutexLock lock(&mutex_);
+  if (const auto* parameters = std::get_if<ParametersRef>(&object)) {
+    named_schemas_.insert((*parameters)->schema().get());
+  }
+  const size_t kind = object.index();
+  entries_.emplace(handle, Entry{.object = std::move(object), .name = name_lock.name()});
+  handles_by_name_.emplace(name_lock.name(), handle);
+  ++counts_[kind];
+}
+
+std::optional<ObjectWithHandle> HandleTable::FindNamed(absl::string_view name) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = handles_by_name_.find(name);
+  if (found == handles_by_name_.end()) return std::nullopt;
+  return ObjectWithHandle{found->second, entries_.at(found->second).object};
+}
+
+std::string HandleTable::NameOf(absl::string_view handle) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = entries_.find(handle);
+  return found == entries_.end() ? "" : found->second.name;
+}
+
+std::vector<NameAndHandle> HandleTable::ListNames(absl::string_view after, int count) const {
+  std::vector<NameAndHandle> names;
+  const absl::MutexLock lock(&mutex_);
+  for (auto next = handles_by_name_.upper_bound(after);
+       next != handles_by_name_.end() && std::ssize(names) < count; ++next) {
+    names.push_back({next->first, next->second});
+  }
+  return names;
+}
+
+bool HandleTable::IsOfNamedParameters(const Schema& schema) const {
+  const absl::MutexLock lock(&mutex_);
+  return named_schemas_.contains(&schema);
+}
+
 absl::StatusOr<Object> HandleTable::FindAny(absl::string_view handle) {
   const absl::MutexLock lock(&mutex_);
   const Entry* entry = FindLive(handle);
@@ -116,6 +172,14 @@ void HandleTable::Release(absl::string_view handle) {
   const absl::MutexLock lock(&mutex_);
   const auto found = entries_.find(handle);
   if (found == entries_.end()) return;
+  if (found->second.term == nullptr) {
+    handles_by_name_.erase(found->second.name);
+    if (const auto* parameters = std::get_if<ParametersRef>(&found->second.object)) {
+      named_schemas_.erase((*parameters)->schema().get());
+    }
+    removed.push_back(Remove(handle));
+    return;
+  }
   Term& term = *found->second.term;
   if (found->second.object.index() == kLeaseKind || term.handles.size() == 1) {
     EndTerm(term, removed);
@@ -149,6 +213,7 @@ HandleCounts HandleTable::counts() const {
 HandleTable::Entry* HandleTable::FindLive(absl::string_view handle) {
   const auto found = entries_.find(handle);
   if (found == entries_.end()) return nullptr;
+  if (found->second.term == nullptr) return &found->second;
   Term& term = *found->second.term;
   const Clock::time_point now = options_.now();
   if (term.deadline <= now) return nullptr;

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -20,10 +21,9 @@
 #include "core/engine/gradient_set.h"
 #include "core/engine/optimizer.h"
 #include "core/engine/parameter_set.h"
+#include "server/clock.h"
 
 namespace gradwire::server {
-
-using Clock = std::chrono::steady_clock;
 
 struct Lease {
   Clock::duration ttl;
@@ -39,6 +39,16 @@ inline constexpr std::array<absl::string_view, std::variant_size_v<Object>> kKin
 inline constexpr size_t kLeaseKind = 0;
 static_assert(std::is_same_v<std::variant_alternative_t<kLeaseKind, Object>, Lease>);
 
+struct ObjectWithHandle {
+  std::string handle;
+  Object object;
+};
+
+struct NameAndHandle {
+  std::string name;
+  std::string handle;
+};
+
 using HandleCounts = std::array<int64_t, kKindNames.size()>;
 
 struct HandleOptions {
@@ -48,7 +58,7 @@ struct HandleOptions {
   std::function<Clock::time_point()> now = Clock::now;
 };
 
-// The objects that clients can name, and how long each lives. Objects are destroyed outside its
+// The objects that clients can refer to, and how long each lives. Objects are destroyed outside its
 // lock, so freeing a large one delays no other call. Thread-safe.
 class HandleTable {
  public:
@@ -59,6 +69,30 @@ class HandleTable {
   // The object lives under `lease`, or until it is idle if that is empty. If the lease has ended,
   // the object is dropped, as it would have been had it come a moment sooner.
   void Add(const std::string& handle, Object object, absl::string_view lease);
+
+  // Makes this thread the only one that may give out a name, waiting its turn if need be.
+  class NameLock {
+   public:
+    NameLock(HandleTable& table, absl::string_view name);
+    NameLock(const NameLock&) = delete;
+    NameLock& operator=(const NameLock&) = delete;
+    ~NameLock();
+
+    const std::string& name() const { return name_; }
+
+   private:
+    HandleTable& table_;
+    const std::string name_;
+  };
+
+  // The object lives until it is released. The name must be free.
+  void AddNamed(const std::string& handle, Object object, const NameLock& name_lock);
+  std::optional<ObjectWithHandle> FindNamed(absl::string_view name) const;
+  // Empty if the handle is dead or its object has no name.
+  std::string NameOf(absl::string_view handle) const;
+  // The first `count` names that sort after `after`.
+  std::vector<NameAndHandle> ListNames(absl::string_view after, int count) const;
+  bool IsOfNamedParameters(const Schema& schema) const;
 
   // Both renew the object's lease, or restart its idle time.
   absl::StatusOr<Object> FindAny(absl::string_view handle);
@@ -75,6 +109,7 @@ class HandleTable {
   void Sweep();
 
   // Going by their form alone, so also for dead handles.
+  static absl::string_view KindNameOf(absl::string_view handle);
   static absl::Status CheckIsLease(absl::string_view handle);
   static absl::Status CheckIsNotLease(absl::string_view handle);
 
@@ -95,7 +130,8 @@ class HandleTable {
 
   struct Entry {
     Object object;
-    Term* term = nullptr;
+    Term* term = nullptr;  // Null for an object that has a name.
+    std::string name;
   };
 
   static absl::Status CheckKind(absl::string_view handle, size_t kind);
@@ -108,6 +144,10 @@ class HandleTable {
   const HandleOptions options_;
   mutable absl::Mutex mutex_;
   absl::flat_hash_map<std::string, Entry> entries_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::string, std::less<>> handles_by_name_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_set<std::string> locked_names_ ABSL_GUARDED_BY(mutex_);
+  absl::CondVar name_unlocked_;
+  absl::flat_hash_set<const Schema*> named_schemas_ ABSL_GUARDED_BY(mutex_);
   Terms terms_ ABSL_GUARDED_BY(mutex_);
   HandleCounts counts_ ABSL_GUARDED_BY(mutex_) = {};
 };

@@ -1,5 +1,5 @@
 // One handler for each call: it decodes, calls the engine and encodes. The fields that many calls
-// share (`lifetime`, `release` and `stats`), commits, errors and metrics are left to the frontend.
+// share (`request_id`, `lifetime`, `release`, `stats` and `clock`) and the commit are left to calls.h.
 #pragma once
 
 #include "absl/status/status.h"
@@ -13,6 +13,11 @@ absl::Status Handle(const v1::GetServerInfoRequest& request, v1::GetServerInfoRe
                     CallContext& context);
 absl::Status Handle(const v1::DescribeRequest& request, v1::DescribeResponse& reply,
                     CallContext& context);
+absl::Status Handle(const v1::OpenRequest& request, v1::OpenResponse& reply, CallContext& context);
+absl::Status Handle(const v1::ListNamesRequest& request, v1::ListNamesResponse& reply,
+                    CallContext& context);
+// All but its name.
+void DescribeObject(const Object& object, v1::DescribeResponse& reply);
 
 // lifetime_handlers.cc
 absl::Status Handle(const v1::GrantLeaseRequest& request, v1::GrantLeaseResponse& reply,

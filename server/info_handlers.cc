@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <numeric>
 
+#include "absl/strings/escaping.h"
 #include "core/base/status.h"
+#include "core/engine/errors.h"
 #include "server/handlers.h"
 #include "server/messages.h"
 #include "server/version.h"
@@ -75,12 +78,53 @@ absl::Status Handle(const v1::DescribeRequest& request, v1::DescribeResponse& re
                     CallContext& context) {
   GW_RETURN_IF_ERROR(HandleTable::CheckIsNotLease(request.handle()));
   GW_ASSIGN_OR_RETURN(const Object object, context.FindAny(request.handle()));
+  DescribeObject(object, reply);
+  reply.set_name(context.backend().handles.NameOf(request.handle()));
+  return absl::OkStatus();
+}
+
+absl::Status Handle(const v1::OpenRequest& request, v1::OpenResponse& reply, CallContext& context) {
+  if (request.name().empty()) return InvalidRequest("a name is required, but the field is empty");
+  const auto found = context.backend().handles.FindNamed(request.name());
+  if (!found) return Failure(Reason::kNameNotFound, "no object is named ", Quote(request.name()));
+  reply.set_handle(found->handle);
+  DescribeObject(found->object, *reply.mutable_description());
+  reply.mutable_description()->set_name(request.name());
+  return absl::OkStatus();
+}
+
+// A page's token is its last name, so names that come and go disturb no others.
+absl::Status Handle(const v1::ListNamesRequest& request, v1::ListNamesResponse& reply,
+                    CallContext& context) {
+  constexpr int kDefaultPageSize = 100;
+  constexpr int kMaxPageSize = 1000;
+  if (request.page_size() < 0) return InvalidRequest("page_size is negative");
+  std::string after;
+  if (!absl::WebSafeBase64Unescape(request.page_token(), &after)) {
+    return InvalidRequest("the page_token is not one that ListNames gave");
+  }
+  const int size =
+      request.page_size() == 0 ? kDefaultPageSize : std::min(request.page_size(), kMaxPageSize);
+  std::vector<NameAndHandle> names = context.backend().handles.ListNames(after, size + 1);
+  if (std::ssize(names) > size) {
+    names.pop_back();
+    reply.set_next_page_token(absl::WebSafeBase64Escape(names.back().name));
+  }
+  for (const auto& [name, handle] : names) {
+    v1::NamedObject& object = *reply.add_objects();
+    object.set_name(name);
+    object.set_handle(handle);
+    object.set_kind(std::string(HandleTable::KindNameOf(handle)));
+  }
+  return absl::OkStatus();
+}
+
+void DescribeObject(const Object& object, v1::DescribeResponse& reply) {
   std::visit(
       [&]<typename Kind>(const Kind& found) {
         if constexpr (!std::is_same_v<Kind, Lease>) Describe(found, reply);
       },
       object);
-  return absl::OkStatus();
 }
 
 }  // namespace gradwire::server

@@ -52,6 +52,7 @@ int Run(const ServerOptions& options) {
   while (!stop_requested) {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     (*server)->backend().handles.Sweep();
+    (*server)->backend().requests.Sweep();
   }
   LogInfo("stopping");
   return EXIT_SUCCESS;

@@ -5,6 +5,8 @@
 #define GW_FOR_EACH_METHOD(X) \
   X(GetServerInfo)            \
   X(Describe)                 \
+  X(Open)                     \
+  X(ListNames)                \
   X(GrantLease)               \
   X(KeepLeaseAlive)           \
   X(RevokeLease)              \

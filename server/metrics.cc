@@ -57,6 +57,7 @@ prometheus::ClientMetric Sample(int64_t value,
 std::vector<prometheus::MetricFamily> CollectFrom(const Backend& backend) {
   const MemoryUsage memory = backend.engine->device().memory_usage();
   const CacheUsage cache = backend.engine->cache_usage();
+  const RequestLogUsage requests = backend.requests.usage();
   const HandleCounts counts = backend.handles.counts();
   std::vector<prometheus::ClientMetric> handles;
   handles.reserve(counts.size());
@@ -93,6 +94,20 @@ std::vector<prometheus::MetricFamily> CollectFrom(const Backend& backend) {
        "Graphs parsed and plans compiled.",
        MetricType::Counter,
        {Sample(cache.misses)}},
+      {"gradwire_request_ids",
+       "Finished calls whose request ids are remembered.",
+       MetricType::Gauge,
+       {Sample(requests.ids)}},
+      {"gradwire_request_id_bytes",
+       "Estimated size of the remembered ids and replies.",
+       MetricType::Gauge,
+       {Sample(requests.size_bytes)}},
+      {"gradwire_repeats_total",
+       "Calls that were not run because of their request ids.",
+       MetricType::Counter,
+       {Sample(requests.replays, {{"outcome", "replayed"}}),
+        Sample(requests.reused_ids, {{"outcome", "id_reused"}}),
+        Sample(requests.unknown_outcomes, {{"outcome", "unknown"}})}},
   };
 }
 

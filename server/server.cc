@@ -20,6 +20,11 @@ namespace {
 // gRPC ends a thread that finishes a call while this many are waiting. Its default of 2 would start
 // a thread for nearly every call of concurrent clients.
 constexpr int kMaxIdleThreads = 16;
+// A stream holds memory until it ends, so the server pings a silent client after this long, and
+// drops it if the answer takes as long again.
+constexpr int kKeepAliveMilliseconds = 60'000;
+// By default gRPC drops a client that pings more often than every five minutes during a long wait.
+constexpr int kMinClientPingMilliseconds = 1000;
 
 }  // namespace
 
@@ -49,6 +54,10 @@ absl::Status Server::Listen(const Address& address) {
   builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &address_.port);
   // Otherwise a second server on the same port would silently take a share of the clients.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMilliseconds);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepAliveMilliseconds);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kMinClientPingMilliseconds);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
   builder.RegisterService(&frontend_->grpc_service());

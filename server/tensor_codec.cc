@@ -26,6 +26,21 @@ absl::Status Invalid(const Parts&... parts) {
   return Failure(Reason::kInvalidTensor, parts...);
 }
 
+absl::StatusOr<DType> DecodeDType(v1::Dtype dtype) {
+  const auto* found = absl::c_find(kWireDTypes, dtype);
+  if (found == kWireDTypes.end()) return Invalid("unknown dtype ", static_cast<int>(dtype));
+  return kAllDTypes[found - kWireDTypes.begin()];
+}
+
+absl::StatusOr<Shape> DecodeShape(absl::Span<const int64_t> sizes) {
+  if (sizes.size() > kMaxRank) {
+    return Invalid("it has ", sizes.size(), " axes, and the highest rank is ", kMaxRank);
+  }
+  Shape shape(sizes.begin(), sizes.end());
+  if (const absl::Status valid = ValidateShape(shape); !valid.ok()) return Invalid(valid.message());
+  return shape;
+}
+
 // The one field that holds a tensor's elements.
 struct Payload {
   absl::string_view field;
@@ -56,10 +71,7 @@ absl::StatusOr<DType> DTypeOf(const v1::Tensor& tensor, const Payload& payload) 
     if (payload.implied) return *payload.implied;
     return Invalid("it has no dtype, and no list of values that implies one");
   }
-  const auto* found = absl::c_find(kWireDTypes, tensor.dtype());
-  if (found == kWireDTypes.end())
-    return Invalid("unknown dtype ", static_cast<int>(tensor.dtype()));
-  const DType dtype = kAllDTypes[found - kWireDTypes.begin()];
+  GW_ASSIGN_OR_RETURN(const DType dtype, DecodeDType(tensor.dtype()));
   if (payload.implied && (IsFloat(dtype) != IsFloat(*payload.implied) ||
                           IsInteger(dtype) != IsInteger(*payload.implied))) {
     return Invalid("`", payload.field, "` cannot hold values of ", DTypeName(dtype));
@@ -68,14 +80,9 @@ absl::StatusOr<DType> DTypeOf(const v1::Tensor& tensor, const Payload& payload) 
 }
 
 absl::StatusOr<TensorType> TypeOf(const v1::Tensor& tensor) {
-  if (tensor.shape_size() > kMaxRank) {
-    return Invalid("it has ", tensor.shape_size(), " axes, and the highest rank is ", kMaxRank);
-  }
+  TensorType type;
+  GW_ASSIGN_OR_RETURN(type.shape, DecodeShape(tensor.shape()));
   GW_ASSIGN_OR_RETURN(const Payload payload, PayloadOf(tensor));
-  TensorType type = {.shape = Shape(tensor.shape().begin(), tensor.shape().end())};
-  if (const absl::Status valid = ValidateShape(type.shape); !valid.ok()) {
-    return Invalid(valid.message());
-  }
   GW_ASSIGN_OR_RETURN(type.dtype, DTypeOf(tensor, payload));
 
   const int64_t needed = payload.implied ? type.element_count() : type.size_bytes();
@@ -126,6 +133,14 @@ void ListValues(const HostTensor& tensor, v1::Tensor& encoded) {
 }  // namespace
 
 v1::Dtype EncodeDType(DType dtype) { return kWireDTypes[static_cast<int>(dtype)]; }
+
+absl::StatusOr<TensorType> DecodeType(v1::Dtype dtype, absl::Span<const int64_t> shape) {
+  if (dtype == v1::DTYPE_UNSPECIFIED) return Invalid("it has no dtype");
+  TensorType type;
+  GW_ASSIGN_OR_RETURN(type.dtype, DecodeDType(dtype));
+  GW_ASSIGN_OR_RETURN(type.shape, DecodeShape(shape));
+  return type;
+}
 
 absl::StatusOr<TensorView> TensorDecoder::Decode(const v1::Tensor& tensor, absl::string_view name) {
   absl::StatusOr<TensorView> view = DecodeUnnamed(tensor);

@@ -16,6 +16,7 @@ namespace gradwire::server {
 inline constexpr int kMaxMessageBytes = 2047 << 20;
 
 v1::Dtype EncodeDType(DType dtype);
+absl::StatusOr<TensorType> DecodeType(v1::Dtype dtype, absl::Span<const int64_t> shape);
 
 // Gives views of a request's tensors, valid as long as both it and the request are. Row-major
 // elements that are already of their dtype are not copied.

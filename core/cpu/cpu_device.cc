@@ -1,5 +1,6 @@
 #include "core/cpu/cpu_device.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,6 +13,8 @@
 
 namespace gradwire {
 namespace {
+
+char* CharsOf(const Buffer& buffer) { return reinterpret_cast<char*>(cpu::DataOf(buffer)); }
 
 class CpuDevice final : public Device {
  public:
@@ -46,7 +49,7 @@ class CpuDevice final : public Device {
     std::vector<BufferRef> buffers;
     for (const absl::string_view bytes : tensors) {
       GW_ASSIGN_OR_RETURN(BufferRef buffer, resources_.memory.Allocate(std::ssize(bytes)));
-      bytes.copy(reinterpret_cast<char*>(cpu::DataOf(*buffer)), bytes.size());
+      bytes.copy(CharsOf(*buffer), bytes.size());
       buffers.push_back(std::move(buffer));
     }
     return buffers;
@@ -61,6 +64,33 @@ class CpuDevice final : public Device {
       tensors.push_back(std::move(bytes));
     }
     return tensors;
+  }
+
+  absl::StatusOr<std::vector<std::shared_ptr<Buffer>>> Allocate(
+      absl::Span<const int64_t> sizes_bytes, CallStats& /*stats*/) override {
+    std::vector<std::shared_ptr<Buffer>> buffers;
+    for (const int64_t size_bytes : sizes_bytes) {
+      GW_ASSIGN_OR_RETURN(buffers.emplace_back(), resources_.memory.Allocate(size_bytes));
+    }
+    return buffers;
+  }
+
+  absl::Status Write(absl::Span<const WrittenPiece> pieces, CallStats& stats) override {
+    Stopwatch stopwatch;
+    for (const auto& [buffer, offset, bytes] : pieces) {
+      std::copy_n(bytes.data(), bytes.size(), CharsOf(*buffer) + offset);
+    }
+    stats.compute_seconds += stopwatch.Lap();
+    return absl::OkStatus();
+  }
+
+  absl::Status Read(absl::Span<const ReadPiece> pieces, CallStats& stats) override {
+    Stopwatch stopwatch;
+    for (const auto& [buffer, offset, bytes] : pieces) {
+      std::copy_n(CharsOf(*buffer) + offset, bytes.size(), bytes.data());
+    }
+    stats.compute_seconds += stopwatch.Lap();
+    return absl::OkStatus();
   }
 
  private:

@@ -13,6 +13,16 @@ namespace gradwire {
 namespace cuda {
 namespace {
 
+template <typename Byte, typename Piece>
+std::vector<Region<Byte>> RegionsOf(absl::Span<const Piece> pieces) {
+  std::vector<Region<Byte>> regions;
+  regions.reserve(pieces.size());
+  for (const auto& [buffer, offset, bytes] : pieces) {
+    regions.push_back({buffer->address() + offset, std::ssize(bytes), {{0, bytes}}});
+  }
+  return regions;
+}
+
 class CudaDevice : public Device {
  public:
   CudaDevice(const CudaOptions& options, std::unique_ptr<Context> context)
@@ -91,6 +101,32 @@ class CudaDevice : public Device {
     }
     GW_RETURN_IF_ERROR(TakeTurn(stats, [&] { return staging_->Download(regions, stats); }));
     return tensors;
+  }
+
+  absl::StatusOr<std::vector<std::shared_ptr<Buffer>>> Allocate(
+      absl::Span<const int64_t> sizes_bytes, CallStats& stats) override {
+    std::vector<std::shared_ptr<Buffer>> buffers;
+    GW_RETURN_IF_ERROR(TakeTurn(stats, [&] {
+      for (const int64_t size_bytes : sizes_bytes) {
+        GW_ASSIGN_OR_RETURN(buffers.emplace_back(), pool_.Allocate(size_bytes));
+      }
+      return absl::OkStatus();
+    }));
+    return buffers;
+  }
+
+  absl::Status Write(absl::Span<const WrittenPiece> pieces, CallStats& stats) override {
+    const auto regions = RegionsOf<const char>(pieces);
+    return TakeTurn(stats, [&] {
+      absl::Status status = staging_->Upload(regions, stats);
+      status.Update(context_->Wait(stats));
+      return status;
+    });
+  }
+
+  absl::Status Read(absl::Span<const ReadPiece> pieces, CallStats& stats) override {
+    const auto regions = RegionsOf<char>(pieces);
+    return TakeTurn(stats, [&] { return staging_->Download(regions, stats); });
   }
 
  private:

@@ -60,6 +60,18 @@ struct LoadOptions {
   bool deterministic = false;
 };
 
+// Part of a buffer, from `offset` on, and its bytes on the host. It must lie within the buffer.
+struct WrittenPiece {
+  Buffer* buffer;
+  int64_t offset;
+  absl::string_view bytes;
+};
+struct ReadPiece {
+  const Buffer* buffer;
+  int64_t offset;
+  absl::Span<char> bytes;
+};
+
 // Thread-safe. Must outlive its buffers and executables.
 class Device {
  public:
@@ -78,6 +90,13 @@ class Device {
                                                         CallStats& stats) = 0;
   virtual absl::StatusOr<std::vector<std::string>> Download(absl::Span<const BufferRef> buffers,
                                                             CallStats& stats) = 0;
+
+  // For tensors that the host never holds whole. A new buffer's contents are undefined, so write
+  // all of it before handing it out as a BufferRef. Write and Read return once the bytes have moved.
+  virtual absl::StatusOr<std::vector<std::shared_ptr<Buffer>>> Allocate(
+      absl::Span<const int64_t> sizes_bytes, CallStats& stats) = 0;
+  virtual absl::Status Write(absl::Span<const WrittenPiece> pieces, CallStats& stats) = 0;
+  virtual absl::Status Read(absl::Span<const ReadPiece> pieces, CallStats& stats) = 0;
 };
 
 // Checks a run's arguments against its plan. A mismatch is the caller's bug, and INTERNAL.

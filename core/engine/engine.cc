@@ -28,7 +28,7 @@ absl::StatusOr<GraphRef> Engine::Parse(const std::string& text, CallStats& stats
         .program = *program,
         .id = next_graph_id_++,
         .default_output = absl::c_linear_search(variables, "loss") ? "loss" : variables.back(),
-        .text_bytes = static_cast<int64_t>(text.size())});
+        .text = text});
   });
 }
 

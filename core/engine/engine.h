@@ -22,10 +22,10 @@ struct ParsedGraph {
   std::shared_ptr<const Program> program;
   int64_t id = 0;              // Stands for the text in plans' keys. Never reused.
   std::string default_output;  // `loss`, or else the last variable.
-  int64_t text_bytes = 0;
+  std::string text;
 
   // A syntax tree is some tens of times the size of its text.
-  int64_t footprint_bytes() const { return 1024 + 64 * text_bytes; }
+  int64_t footprint_bytes() const { return 1024 + 64 * std::ssize(text); }
 };
 
 using GraphRef = std::shared_ptr<const ParsedGraph>;

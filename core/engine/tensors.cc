@@ -41,8 +41,8 @@ absl::Status ReplyBudget::Check() const {
   if (size_bytes <= max_bytes_) return absl::OkStatus();
   return Failure(Reason::kReplyTooLarge, "the reply could take ", size_bytes,
                  " bytes, and the limit is ", max_bytes_,
-                 ": raise format.max_bytes with the client's own limit, ask for fewer tensors, or "
-                 "keep them on the server");
+                 ": keep the tensors on the server and fetch them with Download, ask for fewer, or "
+                 "raise format.max_bytes with the client's own limit");
 }
 
 }  // namespace gradwire

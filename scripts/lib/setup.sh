@@ -11,7 +11,7 @@ BUILD_PACKAGES=(
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev
   prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev libcpp-httplib-dev
   libdnnl-dev libopenblas-openmp-dev ocl-icd-opencl-dev libhwy-dev libsleef-dev
-  libspdlog-dev nlohmann-json3-dev libcli11-dev libgtest-dev libgmock-dev
+  libspdlog-dev nlohmann-json3-dev libcli11-dev libxxhash-dev libgtest-dev libgmock-dev
   dataset-fashion-mnist
 )
 

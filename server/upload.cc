@@ -1,0 +1,215 @@
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "core/base/status.h"
+#include "core/engine/errors.h"
+#include "server/call_context.h"
+#include "server/calls.h"
+#include "server/lifetimes.h"
+#include "server/messages.h"
+#include "server/transfers.h"
+
+namespace gradwire::server {
+namespace {
+
+// Without their buffers.
+absl::StatusOr<std::vector<DeviceTensor>> DecodeTensors(const v1::UploadHeader& header) {
+  std::vector<DeviceTensor> tensors;
+  for (const v1::TensorHeader& tensor : header.tensors()) {
+    if (tensor.absent() || tensor.has_row_count()) {
+      return InvalidRequest("tensor ", Quote(tensor.name()),
+                            ": `absent` and `row_count` are for downloads only");
+    }
+    absl::StatusOr<TensorType> type = DecodeType(tensor.dtype(), tensor.shape());
+    if (!type.ok()) {
+      return Failure(Reason::kInvalidTensor, "tensor ", Quote(tensor.name()), ": ",
+                     type.status().message());
+    }
+    tensors.push_back({.name = tensor.name(), .type = *std::move(type)});
+  }
+  return tensors;
+}
+
+// Checks a run of bytes against its tensors, and writes it to the device if told to store it.
+class Filler {
+ public:
+  Filler(std::vector<DeviceTensor> tensors, Device& device)
+      : tensors_(std::move(tensors)), device_(device) {
+    SkipFullTensors();
+  }
+
+  // Takes all the memory at once, so that an upload that cannot fit fails before it is sent.
+  absl::Status StartStoring() {
+    std::vector<int64_t> sizes_bytes;
+    sizes_bytes.reserve(tensors_.size());
+    for (const DeviceTensor& tensor : tensors_) sizes_bytes.push_back(tensor.type.size_bytes());
+    auto buffers = device_.Allocate(sizes_bytes, stats_);
+    if (!buffers.ok()) return DeviceFailure(buffers.status());
+    buffers_ = *std::move(buffers);
+    for (size_t i = 0; i < tensors_.size(); ++i) tensors_[i].buffer = buffers_[i];
+    storing_ = true;
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(absl::string_view chunk) {
+    std::vector<WrittenPiece> pieces;
+    while (!chunk.empty()) {
+      if (next_ == tensors_.size()) {
+        return Failure(Reason::kInvalidTensor, "the upload has more bytes than its tensors need");
+      }
+      const TensorType& type = tensors_[next_].type;
+      const absl::string_view bytes = chunk.substr(0, type.size_bytes() - offset_);
+      if (type.dtype == DType::kBool) GW_RETURN_IF_ERROR(CheckBools(bytes));
+      if (storing_) pieces.push_back({buffers_[next_].get(), offset_, bytes});
+      chunk.remove_prefix(bytes.size());
+      offset_ += std::ssize(bytes);
+      SkipFullTensors();
+    }
+    return pieces.empty() ? absl::OkStatus() : DeviceFailure(device_.Write(pieces, stats_));
+  }
+
+  absl::Status CheckFull() const {
+    if (next_ == tensors_.size()) return absl::OkStatus();
+    return Failure(Reason::kInvalidTensor, "the upload ended after ", offset_, " of the ",
+                   tensors_[next_].type.size_bytes(), " bytes of ", Quote(tensors_[next_].name));
+  }
+
+  bool storing() const { return storing_; }
+  const std::vector<DeviceTensor>& tensors() const { return tensors_; }
+  const CallStats& stats() const { return stats_; }
+
+ private:
+  void SkipFullTensors() {
+    while (next_ < tensors_.size() && offset_ == tensors_[next_].type.size_bytes()) {
+      ++next_;
+      offset_ = 0;
+    }
+  }
+
+  absl::Status CheckBools(absl::string_view bytes) const {
+    const auto* bad = absl::c_find_if(bytes, [](char byte) { return (byte & ~1) != 0; });
+    if (bad == bytes.end()) return absl::OkStatus();
+    return Failure(Reason::kInvalidTensor, "tensor ", Quote(tensors_[next_].name),
+                   ": a bool must be 0 or 1, but byte ", offset_ + (bad - bytes.begin()), " is ",
+                   static_cast<int>(static_cast<uint8_t>(*bad)));
+  }
+
+  std::vector<DeviceTensor> tensors_;
+  Device& device_;
+  bool storing_ = false;
+  std::vector<std::shared_ptr<Buffer>> buffers_;
+  size_t next_ = 0;     // The first tensor that is not full.
+  int64_t offset_ = 0;  // The bytes that it has.
+  CallStats stats_;
+};
+
+// Neither the request id nor the name is held while the bytes arrive. Otherwise a copy on a dead
+// connection would block the retry that replaces it.
+class UploadCall {
+ public:
+  UploadCall(v1::UploadHeader header, std::vector<DeviceTensor> tensors, Backend& backend,
+             const Caller& caller)
+      : header_(std::move(header)),
+        filler_(std::move(tensors), backend.engine->device()),
+        backend_(backend),
+        caller_(caller) {}
+
+  absl::Status Run(Receive<v1::UploadRequest> receive, v1::UploadResponse& reply) {
+    GW_RETURN_IF_ERROR(Start());
+    GW_RETURN_IF_ERROR(ReceiveChunks(receive));
+    if (!header_.has_request_id()) return Commit(reply);
+    GW_ASSIGN_OR_RETURN(const RequestLog::Outcome outcome,
+                        backend_.requests.RunOnce({header_.request_id(), work_.Finish()}, caller_,
+                                                  reply, [&] { return Commit(reply); }));
+    if (outcome == RequestLog::Outcome::kRan) return absl::OkStatus();
+    return ReleaseNow(header_.release(), backend_, caller_);
+  }
+
+ private:
+  // Refuses what can be refused already. The bytes of a repeat, or for a set that is only opened,
+  // need no memory.
+  absl::Status Start() {
+    v1::UploadResponse trial;
+    const absl::Status valid = [&] {
+      CallContext never_committed(backend_, caller_);
+      return Prepare(trial, never_committed);
+    }();
+    // After the trial, which fails if an earlier copy has just taken the name.
+    if (header_.has_request_id()) {
+      work_.AddWork(header_);
+      GW_ASSIGN_OR_RETURN(is_repeat_, backend_.requests.HasRun(header_.request_id(), caller_));
+      if (is_repeat_) return absl::OkStatus();
+    }
+    GW_RETURN_IF_ERROR(valid);
+    return trial.opened() ? absl::OkStatus() : filler_.StartStoring();
+  }
+
+  absl::Status ReceiveChunks(Receive<v1::UploadRequest> receive) {
+    for (v1::UploadRequest message; receive(message);) {
+      if (!message.has_chunk()) return InvalidRequest("after the header, each message is a chunk");
+      if (header_.lifetime().has_lease() && !is_repeat_) {  // Renews it.
+        GW_RETURN_IF_ERROR(backend_.handles.Find<Lease>(header_.lifetime().lease()).status());
+      }
+      if (header_.has_request_id()) work_.AddBytes(message.chunk());
+      GW_RETURN_IF_ERROR(filler_.Add(message.chunk()));
+    }
+    GW_RETURN_IF_ERROR(caller_.CheckPresent());
+    return filler_.CheckFull();
+  }
+
+  absl::Status Prepare(v1::UploadResponse& reply, CallContext& context) const {
+    GW_RETURN_IF_ERROR(UseLifetime(header_.lifetime(), /*can_open=*/true, context));
+    GW_RETURN_IF_ERROR(ReleaseObjects(header_.release(), context));
+    GW_ASSIGN_OR_RETURN(ParametersRef parameters,
+                        AdoptParameters(filler_.tensors(), DecodeNames(header_.frozen())));
+    GW_ASSIGN_OR_RETURN(*reply.mutable_parameters(), context.Keep(parameters));
+    GW_RETURN_IF_ERROR(CheckNamedObject(context));
+    if (context.opened()) parameters = std::get<ParametersRef>(context.opened()->object);
+    reply.set_opened(context.opened().has_value());
+    Encode(*parameters->schema(), *parameters->Snapshot(), *reply.mutable_info());
+    Encode(filler_.stats(), backend_.device_name, *reply.mutable_stats());
+    return absl::OkStatus();
+  }
+
+  absl::Status Commit(v1::UploadResponse& reply) const {
+    if (is_repeat_) {
+      return Failure(Reason::kOutcomeUnknown,
+                     "the upload has run, but its reply was forgotten while this copy arrived");
+    }
+    CallContext context(backend_, caller_);
+    GW_RETURN_IF_ERROR(Prepare(reply, context));
+    if (!filler_.storing() && !reply.opened()) {
+      return Failure(Reason::kNameNotFound, "the object named ", Quote(context.name()),
+                     " was released while this upload was opening it: upload again");
+    }
+    context.Commit();
+    return absl::OkStatus();
+  }
+
+  v1::UploadHeader header_;
+  Filler filler_;
+  Backend& backend_;
+  const Caller& caller_;
+  Fingerprinter work_;
+  bool is_repeat_ = false;
+};
+
+}  // namespace
+
+absl::Status Upload(Receive<v1::UploadRequest> receive, v1::UploadResponse& reply, Backend& backend,
+                    const Caller& caller) {
+  v1::UploadRequest first;
+  if (!receive(first) || !first.has_header()) {
+    GW_RETURN_IF_ERROR(caller.CheckPresent());
+    return InvalidRequest("an upload starts with a header");
+  }
+  GW_ASSIGN_OR_RETURN(std::vector<DeviceTensor> tensors, DecodeTensors(first.header()));
+  return UploadCall(std::move(*first.mutable_header()), std::move(tensors), backend, caller)
+      .Run(receive, reply);
+}
+
+}  // namespace gradwire::server
