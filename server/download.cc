@@ -75,7 +75,7 @@ absl::Status SendHeaders(const Contents& contents, Send<v1::DownloadResponse> se
   return send(message) ? absl::OkStatus() : ClientHasGone();
 }
 
-// Packs bytes into full chunks, each of which is one wait for the device however many tensors it has.
+// Packs bytes into full chunks, each one wait for the device however many tensors it has.
 class ChunkWriter {
  public:
   ChunkWriter(Send<v1::DownloadResponse> send, CallContext& context)

@@ -32,9 +32,7 @@ class GrpcCaller final : public Caller {
     return call_.IsCancelled() ? ClientHasGone() : absl::OkStatus();
   }
 
-  absl::Status CheckWanted() const override {
-    return stopping_ ? Stopping() : CheckPresent();
-  }
+  absl::Status CheckWanted() const override { return stopping_ ? Stopping() : CheckPresent(); }
 
   static absl::Status Stopping() {
     return Failure(Reason::kServerStopping, "the server is stopping");
@@ -51,7 +49,7 @@ Request& Mutable(const Request* request) {
   return *const_cast<Request*>(request);
 }
 
-// gRPC gives each running call a thread, and starts more as needed, so one that waits delays no other.
+// gRPC gives each running call a thread, and starts more as needed, so waiting starves no call.
 class GrpcService final : public Frontend, public v1::GradwireService::Service {
  public:
   GrpcService(Backend& backend, Metrics& metrics) : backend_(backend) {

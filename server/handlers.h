@@ -1,5 +1,5 @@
 // One handler for each call: it decodes, calls the engine and encodes. The fields that many calls
-// share (`request_id`, `lifetime`, `release`, `stats` and `clock`) and the commit are left to calls.h.
+// share (`request_id`, `lifetime`, `release`, `stats` and `clock`) are left to calls.h.
 #pragma once
 
 #include "absl/status/status.h"

@@ -61,7 +61,8 @@ std::string Difference(const OptimizerRef& found, const OptimizerRef& wanted) {
 absl::Status CheckCanOpen(absl::string_view name, const Object& found, const Object& wanted) {
   const std::string difference = std::visit(
       [&]<typename Kind>(const Kind& object) {
-        if (const Kind* same_kind = std::get_if<Kind>(&found)) return Difference(*same_kind, object);
+        if (const Kind* same_kind = std::get_if<Kind>(&found))
+          return Difference(*same_kind, object);
         return absl::StrCat("is of the kind ", kKindNames[found.index()]);
       },
       wanted);

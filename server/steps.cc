@@ -36,7 +36,8 @@ google::protobuf::Message& CallOf(v1::Step& step) {
 
 absl::Status RunStep(v1::Step& step, v1::StepResult& result, Labels& labels, Backend& backend,
                      const Caller& caller, std::optional<int64_t> room_bytes) {
-  if (CallField(step) == nullptr) return InvalidRequest("the step has no call that this server knows");
+  if (CallField(step) == nullptr)
+    return InvalidRequest("the step has no call that this server knows");
   GW_RETURN_IF_ERROR(labels.Prepare(step));
   google::protobuf::Message& reply = *result.GetReflection()->MutableMessage(
       &result, v1::StepResult::descriptor()->FindFieldByNumber(step.call_case()));

@@ -1,4 +1,4 @@
-// The two ends of a streaming call. Each waits for the client, and is false once the stream is over.
+// The two ends of a streaming call. Each waits for the client, and is false once the stream ends.
 #pragma once
 
 #include "absl/functional/function_ref.h"

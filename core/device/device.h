@@ -44,9 +44,9 @@ class Executable {
 
   // Takes an argument of the right size for each of the plan's inputs, and a residence for each
   // output. Returns once the device has finished. It writes only to new buffers and to the plan's
-  // `written_inputs`, which must be on the device and which nothing else may be using. All memory is
-  // taken before any is written, so a failure (an index out of range, RESOURCE_EXHAUSTED for memory)
-  // leaves everything as it was, unless the device itself is lost.
+  // `written_inputs`, which must be on the device and which nothing else may be using. All memory
+  // is taken before any is written, so a failure (an index out of range, RESOURCE_EXHAUSTED for
+  // memory) leaves everything as it was, unless the device itself is lost.
   virtual absl::StatusOr<std::vector<Result>> Run(absl::Span<const Argument> arguments,
                                                   absl::Span<const Residence> residences,
                                                   CallStats& stats) = 0;
@@ -92,7 +92,7 @@ class Device {
                                                             CallStats& stats) = 0;
 
   // For tensors that the host never holds whole. A new buffer's contents are undefined, so write
-  // all of it before handing it out as a BufferRef. Write and Read return once the bytes have moved.
+  // all of it before handing it out as a BufferRef. Write and Read wait for the bytes to move.
   virtual absl::StatusOr<std::vector<std::shared_ptr<Buffer>>> Allocate(
       absl::Span<const int64_t> sizes_bytes, CallStats& stats) = 0;
   virtual absl::Status Write(absl::Span<const WrittenPiece> pieces, CallStats& stats) = 0;

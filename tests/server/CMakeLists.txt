@@ -1,6 +1,7 @@
 gradwire_test(server_test
-  SOURCES flags_test.cc handle_table_test.cc running_server_test.cc wire_test.cc
-  DEPS gradwire_server PkgConfig::httplib)
+  SOURCES flags_test.cc handle_table_test.cc request_log_test.cc running_server_test.cc
+          steps_test.cc wire_test.cc
+  DEPS gradwire_cpu gradwire_server PkgConfig::httplib)
 
 if(GRADWIRE_HAS_CUDA)
   # Beside the simulator's libraries, so that it travels with them.

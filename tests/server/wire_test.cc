@@ -1,4 +1,3 @@
-#include <google/protobuf/text_format.h>
 #include <gtest/gtest.h>
 
 #include <limits>
@@ -12,16 +11,10 @@
 #include "server/error_details.h"
 #include "server/reverse_axes.h"
 #include "server/tensor_codec.h"
+#include "tests/server/fakes.h"
 
 namespace gradwire::server {
 namespace {
-
-template <typename Message>
-Message FromText(const std::string& text) {
-  Message message;
-  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &message)) << text;
-  return message;
-}
 
 absl::StatusOr<HostTensor> Decode(const v1::Tensor& tensor) {
   TensorDecoder decoder;
