@@ -18,9 +18,9 @@ struct CompileOptions {
   // For graphs that do the same to many tensors: kernels that don't depend on one another share a
   // launch, so that the number of launches doesn't grow with the number of tensors.
   bool batches_kernels = false;
-  // Outputs that are written into an input, and come back empty. Each is a scatter-add whose base is
-  // an input that nothing else reads. The write can't be undone, so the graph must hold nothing that
-  // can fail: no index check and no matmul. INTERNAL otherwise.
+  // Outputs that are written into an input, and come back empty. Each is a scatter-add whose base
+  // is an input that nothing else reads. The write can't be undone, so the graph must hold nothing
+  // that can fail: no index check and no matmul. INTERNAL otherwise.
   std::vector<int> in_place_outputs;
 };
 

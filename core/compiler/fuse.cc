@@ -245,7 +245,8 @@ class Fuser {
 
 }  // namespace
 
-Fusion Fuse(const Graph& graph, ViewTable& views, const TaskList& list, const CompileOptions& options) {
+Fusion Fuse(const Graph& graph, ViewTable& views, const TaskList& list,
+            const CompileOptions& options) {
   return Fuser(graph, views, list, options).Run();
 }
 

@@ -34,6 +34,7 @@ struct Fusion {
 
 // Each task goes to the earliest stage that it can, and lazy nodes go with the first task that
 // needs them. So a slope is computed in the backward pass, and not stored by the forward one.
-Fusion Fuse(const Graph& graph, ViewTable& views, const TaskList& list, const CompileOptions& options);
+Fusion Fuse(const Graph& graph, ViewTable& views, const TaskList& list,
+            const CompileOptions& options);
 
 }  // namespace gradwire

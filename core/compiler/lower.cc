@@ -219,7 +219,8 @@ LoweredPlan Lower(const Graph& graph, ViewTable& views, absl::Span<const Value> 
     } else {
       plan.steps.emplace_back(GroupLowering(context, order[i]).Run());
     }
-    const bool ends_stage = i + 1 == Count(order) || fusion.groups[order[i + 1]].stage > group.stage;
+    const bool ends_stage =
+        i + 1 == Count(order) || fusion.groups[order[i + 1]].stage > group.stage;
     if (ends_stage && !batch.empty()) plan.steps.emplace_back(std::exchange(batch, {}).Finish());
     // Groups are numbered as they were last added to, which follows the program.
     ranks.resize(plan.steps.size(), order[i]);

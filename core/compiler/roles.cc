@@ -30,8 +30,13 @@ struct Expression {
 
 class RoleChooser {
  public:
-  RoleChooser(const Graph& graph, const ViewTable& views, const CompileOptions& options, std::vector<NodeFacts>& facts)
-      : graph_(graph), views_(views), options_(options), facts_(facts), expressions_(facts.size()) {}
+  RoleChooser(const Graph& graph, const ViewTable& views, const CompileOptions& options,
+              std::vector<NodeFacts>& facts)
+      : graph_(graph),
+        views_(views),
+        options_(options),
+        facts_(facts),
+        expressions_(facts.size()) {}
 
   void Visit(NodeId id) {
     const Node& node = graph_.node(id);

@@ -67,7 +67,9 @@ struct BufferUses {
   std::vector<int> written;
 };
 
-BufferUses UsesOf(const MatmulCall& call) { return {{call.a.buffer, call.b.buffer}, {call.result}}; }
+BufferUses UsesOf(const MatmulCall& call) {
+  return {{call.a.buffer, call.b.buffer}, {call.result}};
+}
 
 BufferUses UsesOf(const Kernel& kernel) {
   BufferUses uses;

@@ -35,7 +35,11 @@ Layout RowLayout(const Shape& shape, const Shape& rows) {
 class TaskLister {
  public:
   TaskLister(const Graph& graph, ViewTable& views, const CompileOptions& options)
-      : graph_(graph), views_(views), options_(options), facts_(graph.size()), is_assembled_total_(graph.size()) {}
+      : graph_(graph),
+        views_(views),
+        options_(options),
+        facts_(graph.size()),
+        is_assembled_total_(graph.size()) {}
 
   TaskList List(absl::Span<const Value> outputs) && {
     const std::vector<bool> live = LiveNodes(graph_, outputs);

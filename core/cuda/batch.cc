@@ -27,7 +27,8 @@ class LaunchJoiner {
   // Takes a launch that members can then run, and returns its number.
   int AddLaunch(Launch launch) {
     const auto variant =
-        variants_.try_emplace(std::exchange(launch.source, {}), Variant{Count(launch.parameters)}).first;
+        variants_.try_emplace(std::exchange(launch.source, {}), Variant{Count(launch.parameters)})
+            .first;
     launches_.push_back({std::move(launch), &variant->second});
     return Count(launches_) - 1;
   }

@@ -2,7 +2,6 @@
 #include "core/cuda/launch.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -46,8 +45,8 @@ Launch WriteFinisher(const Kernel& kernel, absl::Span<const Partials> reductions
         source.Number("i64", each.count),
         source.Number("i64", each.columns),
         source.Number("u32", width)};
-    source.Line("if (blockIdx.y == ", i, ") finish<", CombinerType(each.combiner), ">(blockIdx.x, gridDim.x, ",
-                absl::StrJoin(arguments, ", "), ");");
+    source.Line("if (blockIdx.y == ", i, ") finish<", CombinerType(each.combiner),
+                ">(blockIdx.x, gridDim.x, ", absl::StrJoin(arguments, ", "), ");");
   }
   return std::move(source).Finish(std::min(blocks, int64_t{8} * options.multiprocessors),
                                   Count(reductions));
@@ -55,13 +54,13 @@ Launch WriteFinisher(const Kernel& kernel, absl::Span<const Partials> reductions
 
 class LoopWriter {
  public:
-  LoopWriter(const Kernel& kernel, const CodegenOptions& options, int64_t max_blocks)
+  LoopWriter(const Kernel& kernel, const CodegenOptions& options, const Strategy& strategy)
       : kernel_(kernel),
         options_(options),
-        strategy_(ChooseStrategy(kernel, options, max_blocks)),
+        strategy_(strategy),
         points_(kernel, strategy_, source_) {}
 
-  KernelLaunches Run(int reductions_per_finisher) && {
+  KernelLaunches Run() && {
     KernelLaunches result;
     result.scratch_bytes = ReservePartials();
     const absl::string_view offset_type = strategy_.is_wide ? "i64" : "int";
@@ -81,9 +80,11 @@ class LoopWriter {
     }
     result.launches.push_back(std::move(source_).Finish(strategy_.blocks_x, strategy_.blocks_y));
     totals_.insert(totals_.end(), by_column_.begin(), by_column_.end());
-    for (int first = 0; first < Count(totals_); first += reductions_per_finisher) {
+    // Finishers of one reduction come in few variants, whatever a batch's members reduce.
+    const int per_finisher = strategy_.is_member ? 1 : Count(totals_);
+    for (int first = 0; first < Count(totals_); first += per_finisher) {
       result.launches.push_back(WriteFinisher(
-          kernel_, absl::MakeConstSpan(totals_).subspan(first, reductions_per_finisher), options_));
+          kernel_, absl::MakeConstSpan(totals_).subspan(first, per_finisher), options_));
     }
     return result;
   }
@@ -367,13 +368,12 @@ class LoopWriter {
 }  // namespace
 
 KernelLaunches GenerateLaunches(const Kernel& kernel, const CodegenOptions& options) {
-  return LoopWriter(kernel, options, std::numeric_limits<int64_t>::max()).Run(Count(kernel.sinks));
+  return LoopWriter(kernel, options, ChooseStrategy(kernel, options)).Run();
 }
 
 KernelLaunches GenerateMember(const Kernel& kernel, const CodegenOptions& options,
                               int64_t max_blocks) {
-  // Single finishers come in few variants, whatever the members reduce.
-  return LoopWriter(kernel, options, max_blocks).Run(1);
+  return LoopWriter(kernel, options, ChooseMemberStrategy(kernel, options, max_blocks)).Run();
 }
 
 }  // namespace gradwire::cuda

@@ -23,7 +23,7 @@ struct Parameter {
   static constexpr int kImmediate = -1;
   static constexpr int kScratch = -2;  // Memory for partial results, shared by all kernels.
   static constexpr int kFault = -3;    // The run's FaultRecord.
-  static constexpr int kTable = -4;      // The parameters of the members of all the run's batches.
+  static constexpr int kTable = -4;    // The parameters of the members of all the run's batches.
   static constexpr int kOwnBases = 4;
 
   int base = kImmediate;  // One of those, or a buffer of the plan.

@@ -19,6 +19,11 @@ std::string PackType(DType dtype, const Pack& pack) {
   return absl::StrCat("Pack<", StoredType(dtype), ", ", pack.lanes, ">");
 }
 
+// What goes before a pointer in parentheses, to load from it.
+absl::string_view Loader(const Strategy& strategy) {
+  return strategy.is_member ? "read_only" : "*";
+}
+
 }  // namespace
 
 PointWriter::PointWriter(const Kernel& kernel, const Strategy& strategy, SourceWriter& source)
@@ -158,8 +163,8 @@ void PointWriter::DefineOne(int i, const Pack& pack) {
                          (index < 0 || !VariesByColumn(kernel_.instructions[index].varies));
   const std::string packed = absl::StrCat("in", i, pack.suffix);
   if (is_packed) {
-    source_.Line("const auto ", packed, " = *(const ", PackType(each.dtype, pack), "*)(",
-                 At(reads_[i], pack, 0, index), ");");
+    source_.Line("const auto ", packed, " = ", Loader(strategy_), "((const ",
+                 PackType(each.dtype, pack), "*)(", At(reads_[i], pack, 0, index), "));");
   }
   for (int lane = 0; lane < lanes; ++lane) {
     source_.Line("const ", HeldType(each.dtype), " ", Name(i, pack, lane), " = ",
@@ -173,7 +178,7 @@ std::string PointWriter::Expression(int i, const Pack& pack, int lane) const {
   const Instruction& each = kernel_.instructions[i];
   if (each.kind != Kind::kElementwise) {
     const std::string at = At(reads_[i], pack, lane, each.operands.empty() ? -1 : each.operands[0]);
-    return each.access.buffer >= 0 ? absl::StrCat("widen(*(", at, "))") : at;
+    return each.access.buffer >= 0 ? absl::StrCat("widen(", Loader(strategy_), "(", at, "))") : at;
   }
   std::vector<std::string> operands;
   for (const int operand : each.operands) operands.push_back(Name(operand, pack, lane));

@@ -364,13 +364,39 @@ FUNCTION void scatter(combine_minimum, i64* to, i64 x) { atomicMin(to, x); }
 struct Word {
   u64 bits;
 
-  GENERIC operator T*() const { return (T*)__cvta_global_to_generic(bits); }
+  GENERIC operator T*() const {
+    // __cvta_global_to_generic would say the same, but NVRTC 13 can hang on it.
+    __builtin_assume(__isGlobal((T*)bits));
+    return (T*)bits;
+  }
   GENERIC operator T() const {
+    // Copied first, or the table would be read a byte at a time.
+    const u64 whole = bits;
     T value;
-    memcpy(&value, &bits, sizeof value);
+    memcpy(&value, &whole, sizeof value);
     return value;
   }
 };
+
+template <class Chunk, class T>
+FUNCTION T read_chunks(const T* from) {
+  Chunk chunks[sizeof(T) / sizeof(Chunk)];
+#pragma unroll
+  for (u32 i = 0; i < sizeof(T) / sizeof(Chunk); ++i) chunks[i] = __ldg((const Chunk*)from + i);
+  T value;
+  memcpy(&value, chunks, sizeof value);
+  return value;
+}
+
+// Reads memory that the launch never writes, so the load may move ahead of stores. The compiler
+// works that out by itself only for a kernel's own parameters.
+GENERIC T read_only(const T* from) {
+  if constexpr (alignof(T) == 16) return read_chunks<uint4>(from);
+  if constexpr (alignof(T) == 8) return read_chunks<u64>(from);
+  if constexpr (alignof(T) == 4) return read_chunks<u32>(from);
+  if constexpr (alignof(T) == 2) return read_chunks<u16>(from);
+  if constexpr (alignof(T) == 1) return read_chunks<u8>(from);
+}
 
 // The member that a block works for, and the block's place in that member's own grid.
 struct Member {

@@ -157,7 +157,7 @@ int PowerOfTwoFor(int64_t count, int low, int high) {
       std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, low, high))));
 }
 
-Strategy ChooseStrategy(const Kernel& kernel, const CodegenOptions& options, int64_t max_blocks) {
+Strategy ChooseStrategy(const Kernel& kernel, const CodegenOptions& options) {
   Strategy strategy;
   strategy.is_wide = LargestOffset(kernel) > options.max_32_bit_offset;
   strategy.outlines_long_functions =
@@ -178,6 +178,13 @@ Strategy ChooseStrategy(const Kernel& kernel, const CodegenOptions& options, int
   } else {
     ShapeTiles(kernel, options, strategy);
   }
+  return strategy;
+}
+
+Strategy ChooseMemberStrategy(const Kernel& kernel, const CodegenOptions& options,
+                              int64_t max_blocks) {
+  Strategy strategy = ChooseStrategy(kernel, options);
+  strategy.is_member = true;
   // Every loop strides by its grid, so any smaller one will do.
   strategy.blocks_x = std::min(strategy.blocks_x, max_blocks);
   strategy.blocks_y = std::min(strategy.blocks_y, max_blocks / strategy.blocks_x);

@@ -25,6 +25,7 @@ struct Strategy {
   bool has_tail = false;   // One row, whose last columns may not fill a pack.
   bool is_wide = false;    // Needs 64-bit offsets.
   bool is_serial = false;  // One thread visits all of a column, so a scatter needs no atomics.
+  bool is_member = false;  // Of a batch, so its pointers come from a table.
   bool outlines_long_functions = false;  // Calls one copy of each, to compile in good time.
   int64_t blocks_x = 1;
   int64_t blocks_y = 1;
@@ -32,7 +33,10 @@ struct Strategy {
   int height() const { return kBlockThreads / width; }
 };
 
-Strategy ChooseStrategy(const Kernel& kernel, const CodegenOptions& options, int64_t max_blocks);
+Strategy ChooseStrategy(const Kernel& kernel, const CodegenOptions& options);
+// For a member of a batch, which has at most `max_blocks` blocks to itself.
+Strategy ChooseMemberStrategy(const Kernel& kernel, const CodegenOptions& options,
+                              int64_t max_blocks);
 
 // Such as sin, of which each inlined copy takes NVRTC tens of milliseconds.
 bool IsLongFunction(const Instruction& instruction);

@@ -116,7 +116,9 @@ SetGraph Lars(const std::vector<TensorType>& parameters) {
 SetGraph Factored(const std::vector<TensorType>& parameters) {
   SetGraph set;
   for (const Value x : Entries(set, parameters, 0.5)) {
-    const auto sums = [&](int axis) { return x.rank() > 0 ? Reduce(Combiner::kSum, x, {axis}) : x; };
+    const auto sums = [&](int axis) {
+      return x.rank() > 0 ? Reduce(Combiner::kSum, x, {axis}) : x;
+    };
     set.outputs.push_back(x / sums(0) / sums(x.rank() - 1));
   }
   return set;

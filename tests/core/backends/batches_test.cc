@@ -79,7 +79,8 @@ TEST_P(DeviceTest, AThousandParametersStepInAsManyLaunchesAsTen) {
 
 TEST_P(DeviceTest, AThousandScalarsStepInAsManyLaunchesAsTen) {
   const std::vector<TensorType> scalars = {{kFloat32, {1}}, {kFloat32, {}}};
-  ExpectTheSameTraffic(device(), ClippedAdam(Cycle(scalars, 10)), ClippedAdam(Cycle(scalars, 1000)));
+  ExpectTheSameTraffic(device(), ClippedAdam(Cycle(scalars, 10)),
+                       ClippedAdam(Cycle(scalars, 1000)));
 }
 
 TEST_P(DeviceTest, ReductionsOfEveryKindShareLaunches) {

@@ -35,6 +35,16 @@ TEST_P(DeviceTest, RandomGraphsOfManyBlocksMatchTheReference) {
   }
 }
 
+TEST_P(DeviceTest, RandomGraphsInBatchesMatchTheReference) {
+  const int count = GetParam() == "cpu" ? 1500 : 30;
+  for (int seed = 0; seed < count; ++seed) {
+    const int64_t max_elements = seed % 10 == 0 ? 30'000 : seed % 10 == 1 ? 1 : 200;
+    Call call = RandomGraph(seed, {.operations = 4 + seed % 16, .max_elements = max_elements});
+    call.batches_kernels = true;
+    EXPECT_TRUE(MatchesReference(device(), call)) << "seed " << seed;
+  }
+}
+
 TEST_P(DeviceTest, TheSameCallGivesTheSameBits) {
   Random random(1);
   const Call call{.text = "loss = sum(tanh(table[ids] * w) * dropout(w, 0.5))",

@@ -121,9 +121,10 @@ TEST(CodegenTest, MembersOfABatchKeepTheirWideGlobalAccesses) {
                                                {.architecture = 90, .keep_ptx = true})
                               .value()
                               .ptx;
-  EXPECT_THAT(ptx, testing::ContainsRegex(R"(ld\.global\.(nc\.)?v4\..32)"));
+  EXPECT_THAT(ptx, testing::ContainsRegex(R"(ld\.global\.nc\.v4\..32)"));
   EXPECT_THAT(ptx, testing::ContainsRegex(R"(st\.global\.v4\..32)"));
   EXPECT_THAT(ptx, Not(HasSubstr(".local")));
+  EXPECT_THAT(ptx, Not(HasSubstr("ld.global.nc.u8")));
 }
 
 TEST(CodegenTest, BatchesDoNotSpillOnAnyArchitecture) {
