@@ -75,7 +75,9 @@ absl::Status RunAndCommit(Request& request, Reply& reply, const Setting& setting
   if constexpr (requires { reply.stats(); }) {
     Encode(context.stats(), setting.backend.device_name, *reply.mutable_stats());
   }
-  GW_RETURN_IF_ERROR(CheckFits(reply, setting.room_bytes));
+  if (context.transaction().can_be_undone()) {
+    GW_RETURN_IF_ERROR(CheckFits(reply, setting.room_bytes));
+  }
   context.Commit();
   return absl::OkStatus();
 }

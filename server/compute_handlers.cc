@@ -11,16 +11,6 @@
 namespace gradwire::server {
 namespace {
 
-absl::StatusOr<Destination> DecodeDestination(v1::Destination destination, Destination if_unset) {
-  switch (destination) {
-    case v1::DESTINATION_UNSPECIFIED: return if_unset;
-    case v1::DESTINATION_INLINE: return Destination::kFetch;
-    case v1::DESTINATION_KEEP: return Destination::kKeep;
-    case v1::DESTINATION_DROP: return Destination::kDrop;
-    default: return InvalidRequest("unknown destination ", static_cast<int>(destination));
-  }
-}
-
 absl::StatusOr<std::vector<OutputRequest>> DecodeOutputs(
     const google::protobuf::RepeatedPtrField<v1::Output>& outputs) {
   std::vector<OutputRequest> requests;
@@ -74,15 +64,6 @@ absl::StatusOr<BackwardPass> DecodeBackwardPass(const v1::ComputeGradientRequest
   }
   GW_ASSIGN_OR_RETURN(backward.inputs, DecodeOutputs(request.input_gradients()));
   return backward;
-}
-
-absl::Status EncodeDelivered(Delivered delivered, const TensorEncoder& encoder,
-                             v1::Outputs& outputs, CallContext& context) {
-  encoder.Encode(std::move(delivered.fetched), *outputs.mutable_tensors());
-  if (delivered.kept.empty()) return absl::OkStatus();
-  GW_ASSIGN_OR_RETURN(ParametersRef kept, AdoptFrozen(std::move(delivered.kept)));
-  GW_ASSIGN_OR_RETURN(*outputs.mutable_kept(), context.Keep(std::move(kept)));
-  return absl::OkStatus();
 }
 
 template <typename Reply>

@@ -5,6 +5,7 @@
 
 #include "core/base/status.h"
 #include "core/engine/errors.h"
+#include "core/engine/fetch.h"
 #include "server/call_context.h"
 #include "server/messages.h"
 #include "server/transfers.h"
@@ -17,41 +18,24 @@ constexpr int64_t kMessageBytes = 1 << 20;
 
 // What is sent. Holding the buffers keeps them as they were when the call began.
 struct Contents {
-  v1::DownloadHeader state;           // With no tensors.
-  std::vector<DeviceTensor> tensors;  // An absent one has no buffer.
+  v1::DownloadHeader state;  // With no tensors.
+  std::vector<ExportedTensor> tensors;
 };
 
-absl::StatusOr<Contents> ContentsOf(const ParameterSet& parameters, const Names& names) {
-  const Schema& schema = *parameters.schema();
-  GW_ASSIGN_OR_RETURN(const std::vector<int> positions, schema.Select(names));
-  const auto state = parameters.Snapshot();
-  Contents contents;
-  contents.state.set_version(state->version);
-  for (const int i : positions) {
-    contents.tensors.push_back({schema[i].name, schema[i].type, state->buffers[i]});
-  }
-  return contents;
-}
-
-absl::StatusOr<Contents> ContentsOf(const GradientSet& gradients, const Names& names) {
-  const Schema& schema = *gradients.schema();
-  GW_ASSIGN_OR_RETURN(const std::vector<int> positions, schema.Select(names));
-  const auto state = gradients.Snapshot();
-  Contents contents;
-  Encode(state->contributions, *contents.state.mutable_contributions());
-  for (const int i : positions) {
-    contents.tensors.push_back({schema[i].name, GradientType(schema[i].type), state->entries[i]});
-  }
-  return contents;
-}
-
 absl::StatusOr<Contents> FindContents(const v1::DownloadRequest& request, CallContext& context) {
-  GW_ASSIGN_OR_RETURN(const Object object, context.FindAny(request.set()));
-  const Names names = DecodeNames(request.names());
-  if (const auto* set = std::get_if<ParametersRef>(&object)) return ContentsOf(**set, names);
-  if (const auto* set = std::get_if<GradientsRef>(&object)) return ContentsOf(**set, names);
-  return Failure(Reason::kWrongHandleKind, Quote(request.set()), " is a handle of the kind ",
-                 kKindNames[object.index()], ", where parameters or gradients are needed");
+  GW_ASSIGN_OR_RETURN(const AnySet found, FindSet(request.set(), context));
+  const SetSnapshot set = SetSnapshot::Of(found);
+  Contents contents;
+  if (set.parameters != nullptr) {
+    contents.state.set_version(set.parameters->version);
+  } else {
+    Encode(set.gradients->contributions, *contents.state.mutable_contributions());
+  }
+  GW_ASSIGN_OR_RETURN(const auto positions, set.schema->Select(DecodeNames(request.names())));
+  const SparseForm form = request.sparse() ? SparseForm::kRows : SparseForm::kWhole;
+  GW_ASSIGN_OR_RETURN(contents.tensors,
+                      Export(context.engine(), set, positions, form, context.stats()));
+  return contents;
 }
 
 absl::Status SendHeaders(const Contents& contents, Send<v1::DownloadResponse> send) {
@@ -59,7 +43,7 @@ absl::Status SendHeaders(const Contents& contents, Send<v1::DownloadResponse> se
   v1::DownloadHeader& header = *message.mutable_header();
   header = contents.state;
   int64_t size_bytes = 0;
-  for (const DeviceTensor& tensor : contents.tensors) {
+  for (const ExportedTensor& tensor : contents.tensors) {
     if (size_bytes > kMessageBytes) {
       if (!send(message)) return ClientHasGone();
       header.Clear();
@@ -69,7 +53,8 @@ absl::Status SendHeaders(const Contents& contents, Send<v1::DownloadResponse> se
     encoded.set_name(tensor.name);
     encoded.set_dtype(EncodeDType(tensor.type.dtype));
     encoded.mutable_shape()->Add(tensor.type.shape.begin(), tensor.type.shape.end());
-    encoded.set_absent(tensor.buffer == nullptr);
+    encoded.set_absent(!tensor.entry.is_present());
+    if (tensor.entry.is_sparse()) encoded.set_row_count(std::ssize(tensor.entry.rows->numbers));
     size_bytes += static_cast<int64_t>(encoded.ByteSizeLong());
   }
   return send(message) ? absl::OkStatus() : ClientHasGone();
@@ -89,6 +74,14 @@ class ChunkWriter {
       GW_ASSIGN_OR_RETURN(const absl::Span<char> room, TakeRoom(size_bytes - offset));
       pieces_.push_back({&buffer, offset, room});
       offset += std::ssize(room);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(absl::string_view bytes) {
+    while (!bytes.empty()) {
+      GW_ASSIGN_OR_RETURN(const absl::Span<char> room, TakeRoom(std::ssize(bytes)));
+      bytes.remove_prefix(bytes.copy(room.data(), room.size()));
     }
     return absl::OkStatus();
   }
@@ -120,9 +113,13 @@ class ChunkWriter {
 absl::Status SendChunks(const Contents& contents, Send<v1::DownloadResponse> send,
                         CallContext& context) {
   ChunkWriter writer(send, context);
-  for (const DeviceTensor& tensor : contents.tensors) {
-    if (tensor.buffer == nullptr) continue;
-    GW_RETURN_IF_ERROR(writer.Add(*tensor.buffer, tensor.type.size_bytes()));
+  for (auto [name, type, entry] : contents.tensors) {
+    if (!entry.is_present()) continue;
+    if (entry.is_sparse()) {
+      GW_RETURN_IF_ERROR(writer.Add(BytesOf(entry.rows->numbers)));
+      type.shape[0] = std::ssize(entry.rows->numbers);
+    }
+    GW_RETURN_IF_ERROR(writer.Add(*entry.values, type.size_bytes()));
   }
   return writer.Flush();
 }

@@ -16,8 +16,6 @@ absl::Status Handle(const v1::DescribeRequest& request, v1::DescribeResponse& re
 absl::Status Handle(const v1::OpenRequest& request, v1::OpenResponse& reply, CallContext& context);
 absl::Status Handle(const v1::ListNamesRequest& request, v1::ListNamesResponse& reply,
                     CallContext& context);
-// All but its name.
-void DescribeObject(const Object& object, v1::DescribeResponse& reply);
 
 // lifetime_handlers.cc
 absl::Status Handle(const v1::GrantLeaseRequest& request, v1::GrantLeaseResponse& reply,
@@ -31,6 +29,8 @@ absl::Status Handle(const v1::ReleaseRequest& request, v1::ReleaseResponse& repl
 
 // parameter_handlers.cc
 absl::Status Handle(const v1::CreateParametersRequest& request, v1::CreateParametersResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::CloneParametersRequest& request, v1::CloneParametersResponse& reply,
                     CallContext& context);
 absl::Status Handle(const v1::ReadParametersRequest& request, v1::ReadParametersResponse& reply,
                     CallContext& context);
@@ -48,15 +48,31 @@ absl::Status Handle(const v1::ComputeGradientRequest& request, v1::ComputeGradie
 // gradient_handlers.cc
 absl::Status Handle(const v1::CreateAccumulatorRequest& request,
                     v1::CreateAccumulatorResponse& reply, CallContext& context);
-absl::Status Handle(const v1::ReadGradientsRequest& request, v1::ReadGradientsResponse& reply,
+absl::Status Handle(const v1::AddGradientsRequest& request, v1::AddGradientsResponse& reply,
                     CallContext& context);
-absl::Status Handle(const v1::CombineGradientsRequest& request, v1::CombineGradientsResponse& reply,
+absl::Status Handle(const v1::ReadGradientsRequest& request, v1::ReadGradientsResponse& reply,
                     CallContext& context);
 absl::Status Handle(const v1::ClearGradientsRequest& request, v1::ClearGradientsResponse& reply,
                     CallContext& context);
+
+// algebra_handlers.cc
+absl::Status Handle(const v1::CombineRequest& request, v1::CombineResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::MeasureRequest& request, v1::MeasureResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::FlattenRequest& request, v1::FlattenResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::UnflattenRequest& request, v1::UnflattenResponse& reply,
+                    CallContext& context);
+
+// optimizer_handlers.cc
 absl::Status Handle(const v1::CreateOptimizerRequest& request, v1::CreateOptimizerResponse& reply,
                     CallContext& context);
 absl::Status Handle(const v1::StepOptimizerRequest& request, v1::StepOptimizerResponse& reply,
                     CallContext& context);
+absl::Status Handle(const v1::ReadOptimizerStateRequest& request,
+                    v1::ReadOptimizerStateResponse& reply, CallContext& context);
+absl::Status Handle(const v1::WriteOptimizerStateRequest& request,
+                    v1::WriteOptimizerStateResponse& reply, CallContext& context);
 
 }  // namespace gradwire::server

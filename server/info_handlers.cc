@@ -26,16 +26,26 @@ void Describe(const GradientsRef& gradients, v1::DescribeResponse& reply) {
   for (int i = 0; i < schema.size(); ++i) {
     v1::GradientInfo& entry = *info.add_entries();
     entry.set_name(schema[i].name);
-    entry.set_present(state->entries[i] != nullptr);
+    entry.set_present(state->entries[i].is_present());
+    if (const auto& rows = state->entries[i].rows) entry.set_row_count(rows->DistinctCount());
   }
   Encode(state->contributions, *info.mutable_contributions());
+  if (const auto limit = gradients->max_staleness()) info.set_max_staleness(*limit);
 }
 
 void Describe(const OptimizerRef& optimizer, v1::DescribeResponse& reply) {
   v1::OptimizerInfo& info = *reply.mutable_optimizer();
-  Encode(optimizer->rule(), *info.mutable_rule());
+  Encode(optimizer->rule().definition(), *info.mutable_rule());
   const auto histories = optimizer->Snapshot();
   for (const ParameterHistory& history : *histories) info.add_step_counts(history.step_count);
+}
+
+void DescribeObject(const Object& object, v1::DescribeResponse& reply) {
+  std::visit(
+      [&]<typename Kind>(const Kind& found) {
+        if constexpr (!std::is_same_v<Kind, Lease>) Describe(found, reply);
+      },
+      object);
 }
 
 void DescribeDevice(const Backend& backend, v1::DeviceInfo& info) {
@@ -117,14 +127,6 @@ absl::Status Handle(const v1::ListNamesRequest& request, v1::ListNamesResponse& 
     object.set_kind(std::string(HandleTable::KindNameOf(handle)));
   }
   return absl::OkStatus();
-}
-
-void DescribeObject(const Object& object, v1::DescribeResponse& reply) {
-  std::visit(
-      [&]<typename Kind>(const Kind& found) {
-        if constexpr (!std::is_same_v<Kind, Lease>) Describe(found, reply);
-      },
-      object);
 }
 
 }  // namespace gradwire::server

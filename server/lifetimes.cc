@@ -1,24 +1,15 @@
 #include "server/lifetimes.h"
 
-#include <google/protobuf/util/message_differencer.h>
-
 #include <algorithm>
 #include <string>
 
 #include "core/base/status.h"
 #include "core/engine/errors.h"
-#include "server/handlers.h"
 
 namespace gradwire::server {
 namespace {
 
 constexpr size_t kMaxObjectNameBytes = 256;
-
-v1::DescribeResponse DescriptionOf(const Object& object) {
-  v1::DescribeResponse description;
-  DescribeObject(object, description);
-  return description;
-}
 
 // Each says how the object that has a name differs from the one wanted, apart from values and
 // state. Empty means that it doesn't.
@@ -44,17 +35,12 @@ std::string Difference(const GraphRef& found, const GraphRef& wanted) {
 
 std::string Difference(const GradientsRef& found, const GradientsRef& wanted) {
   if (found->schema() != wanted->schema()) return "belongs to other parameters";
-  const auto max_staleness = [](const GradientsRef& gradients) -> int64_t {
-    const v1::GradientsInfo info = DescriptionOf(gradients).gradients();
-    return info.has_max_staleness() ? info.max_staleness() : -1;
-  };
-  return max_staleness(found) == max_staleness(wanted) ? "" : "has another max_staleness";
+  return found->max_staleness() == wanted->max_staleness() ? "" : "has another max_staleness";
 }
 
 std::string Difference(const OptimizerRef& found, const OptimizerRef& wanted) {
   if (found->parameters() != wanted->parameters()) return "belongs to other parameters";
-  const bool same_rule = google::protobuf::util::MessageDifferencer::Equals(
-      DescriptionOf(found).optimizer().rule(), DescriptionOf(wanted).optimizer().rule());
+  const bool same_rule = found->rule().definition() == wanted->rule().definition();
   return same_rule ? "" : "has another rule or other settings";
 }
 

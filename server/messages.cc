@@ -15,45 +15,8 @@ absl::StatusOr<GraphRef> DecodeProgram(const v1::Computation& computation, CallC
   return InvalidRequest("the computation needs a graph or a text");
 }
 
-absl::StatusOr<Constant> DecodeConstant(const std::string& name, const v1::Constant& constant) {
-  if (constant.has_bool_value()) return Constant(constant.bool_value());
-  if (constant.has_int_value()) return Constant(constant.int_value());
-  if (constant.has_float_value()) return Constant(constant.float_value());
-  return InvalidRequest("the constant ", Quote(name), " has no value");
-}
-
-Sgd DecodeSgd(const v1::Sgd& sgd) {
-  Sgd rule = {
-      .momentum = sgd.momentum(), .nesterov = sgd.nesterov(), .weight_decay = sgd.weight_decay()};
-  if (sgd.has_learning_rate()) rule.learning_rate = sgd.learning_rate();
-  return rule;
-}
-
-AdamW DecodeAdamW(const v1::AdamW& adamw) {
-  AdamW rule;
-  if (adamw.has_learning_rate()) rule.learning_rate = adamw.learning_rate();
-  if (adamw.has_beta1()) rule.beta1 = adamw.beta1();
-  if (adamw.has_beta2()) rule.beta2 = adamw.beta2();
-  if (adamw.has_epsilon()) rule.epsilon = adamw.epsilon();
-  if (adamw.has_weight_decay()) rule.weight_decay = adamw.weight_decay();
-  return rule;
-}
-
-void EncodeRule(const Sgd& rule, v1::OptimizerRule& encoded) {
-  v1::Sgd& sgd = *encoded.mutable_sgd();
-  sgd.set_learning_rate(rule.learning_rate);
-  sgd.set_momentum(rule.momentum);
-  sgd.set_nesterov(rule.nesterov);
-  sgd.set_weight_decay(rule.weight_decay);
-}
-
-void EncodeRule(const AdamW& rule, v1::OptimizerRule& encoded) {
-  v1::AdamW& adamw = *encoded.mutable_adamw();
-  adamw.set_learning_rate(rule.learning_rate);
-  adamw.set_beta1(rule.beta1);
-  adamw.set_beta2(rule.beta2);
-  adamw.set_epsilon(rule.epsilon);
-  adamw.set_weight_decay(rule.weight_decay);
+void EncodeSettings(const Settings& settings, Numbers& encoded) {
+  encoded.insert(settings.begin(), settings.end());
 }
 
 }  // namespace
@@ -79,10 +42,29 @@ absl::StatusOr<Call> DecodeComputation(const v1::Computation& computation, CallC
   return call;
 }
 
-absl::StatusOr<UpdateRule> DecodeRule(const v1::OptimizerRule& rule) {
-  if (rule.has_sgd()) return UpdateRule(DecodeSgd(rule.sgd()));
-  if (rule.has_adamw()) return UpdateRule(DecodeAdamW(rule.adamw()));
-  return InvalidRequest("the optimizer needs a rule: sgd or adamw");
+absl::StatusOr<Constant> DecodeConstant(const std::string& name, const v1::Constant& constant) {
+  if (constant.has_bool_value()) return Constant(constant.bool_value());
+  if (constant.has_int_value()) return Constant(constant.int_value());
+  if (constant.has_float_value()) return Constant(constant.float_value());
+  return InvalidRequest("the constant ", Quote(name), " has no value");
+}
+
+absl::StatusOr<Destination> DecodeDestination(v1::Destination destination, Destination if_unset) {
+  switch (destination) {
+    case v1::DESTINATION_UNSPECIFIED: return if_unset;
+    case v1::DESTINATION_INLINE: return Destination::kFetch;
+    case v1::DESTINATION_KEEP: return Destination::kKeep;
+    case v1::DESTINATION_DROP: return Destination::kDrop;
+    default: return InvalidRequest("unknown destination ", static_cast<int>(destination));
+  }
+}
+
+absl::StatusOr<AnySet> FindSet(absl::string_view handle, const CallContext& context) {
+  GW_ASSIGN_OR_RETURN(const Object object, context.FindAny(handle));
+  if (const auto* parameters = std::get_if<ParametersRef>(&object)) return *parameters;
+  if (const auto* gradients = std::get_if<GradientsRef>(&object)) return *gradients;
+  return Failure(Reason::kWrongHandleKind, "expected a handle of parameters or of gradients, but ",
+                 Quote(handle), " is of kind ", kKindNames[object.index()]);
 }
 
 absl::Status ReleaseObjects(const Strings& handles, CallContext& context) {
@@ -90,6 +72,15 @@ absl::Status ReleaseObjects(const Strings& handles, CallContext& context) {
     GW_RETURN_IF_ERROR(HandleTable::CheckIsNotLease(handle));
     context.Release(handle);
   }
+  return absl::OkStatus();
+}
+
+absl::Status EncodeDelivered(Delivered delivered, const TensorEncoder& encoder,
+                             v1::Outputs& outputs, CallContext& context) {
+  encoder.Encode(std::move(delivered.fetched), *outputs.mutable_tensors());
+  if (delivered.kept.empty()) return absl::OkStatus();
+  GW_ASSIGN_OR_RETURN(ParametersRef kept, AdoptFrozen(std::move(delivered.kept)));
+  GW_ASSIGN_OR_RETURN(*outputs.mutable_kept(), context.Keep(std::move(kept)));
   return absl::OkStatus();
 }
 
@@ -134,8 +125,19 @@ void Encode(const Schema& schema, const ParameterState& state, v1::ParametersInf
   encoded.set_version(state.version);
 }
 
-void Encode(const UpdateRule& rule, v1::OptimizerRule& encoded) {
-  std::visit([&](const auto& settings) { EncodeRule(settings, encoded); }, rule);
+void Encode(const RuleDefinition& rule, v1::OptimizerRule& encoded) {
+  if (rule.name.empty()) {
+    encoded.mutable_custom()->set_text(rule.text);
+    encoded.mutable_custom()->mutable_state()->Add(rule.state.begin(), rule.state.end());
+  } else {
+    encoded.set_name(rule.name);
+  }
+  EncodeSettings(rule.settings, *encoded.mutable_settings());
+  for (const auto& [names, settings] : rule.groups) {
+    v1::ParameterGroup& group = *encoded.add_groups();
+    group.mutable_names()->Add(names.begin(), names.end());
+    EncodeSettings(settings, *group.mutable_settings());
+  }
 }
 
 }  // namespace gradwire::server

@@ -12,14 +12,21 @@
   X(RevokeLease)              \
   X(Release)                  \
   X(CreateParameters)         \
+  X(CloneParameters)          \
   X(ReadParameters)           \
   X(SetTrainable)             \
   X(CreateGraph)              \
   X(Evaluate)                 \
   X(ComputeGradient)          \
   X(CreateAccumulator)        \
+  X(AddGradients)             \
   X(ReadGradients)            \
-  X(CombineGradients)         \
   X(ClearGradients)           \
+  X(Combine)                  \
+  X(Measure)                  \
+  X(Flatten)                  \
+  X(Unflatten)                \
   X(CreateOptimizer)          \
-  X(StepOptimizer)
+  X(StepOptimizer)            \
+  X(ReadOptimizerState)       \
+  X(WriteOptimizerState)

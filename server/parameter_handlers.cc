@@ -16,6 +16,9 @@ absl::StatusOr<ParametersRef> Upload(const v1::CreateParametersRequest& request,
   std::vector<NamedView> tensors;
   tensors.reserve(request.tensors_size());
   for (const v1::NamedTensor& named : request.tensors()) {
+    if (named.has_rows()) {
+      return InvalidRequest(Quote(named.name()), " has rows, but only a gradient can be sparse");
+    }
     GW_ASSIGN_OR_RETURN(TensorView tensor, context.decoder().Decode(named.tensor(), named.name()));
     tensors.push_back({named.name(), std::move(tensor)});
   }
@@ -52,16 +55,24 @@ absl::Status Handle(const v1::CreateParametersRequest& request, v1::CreateParame
   return absl::OkStatus();
 }
 
+absl::Status Handle(const v1::CloneParametersRequest& request, v1::CloneParametersResponse& reply,
+                    CallContext& context) {
+  GW_ASSIGN_OR_RETURN(const auto original, context.Find<ParametersRef>(request.parameters()));
+  GW_ASSIGN_OR_RETURN(const ParametersRef clone, Clone(*original->schema(), *original->Snapshot()));
+  GW_ASSIGN_OR_RETURN(*reply.mutable_parameters(), context.Keep(clone));
+  Encode(*clone->schema(), *clone->Snapshot(), *reply.mutable_info());
+  return absl::OkStatus();
+}
+
 absl::Status Handle(const v1::ReadParametersRequest& request, v1::ReadParametersResponse& reply,
                     CallContext& context) {
   GW_ASSIGN_OR_RETURN(const auto parameters, context.Find<ParametersRef>(request.parameters()));
   GW_ASSIGN_OR_RETURN(const TensorEncoder encoder, TensorEncoder::Create(request.format()));
-  const auto state = parameters->Snapshot();
-  GW_ASSIGN_OR_RETURN(auto tensors,
-                      Fetch(context.engine().device(), *parameters->schema(), *state,
-                            DecodeNames(request.names()), encoder.budget(), context.stats()));
+  const SetSnapshot set = SetSnapshot::Of(parameters);
+  GW_ASSIGN_OR_RETURN(auto tensors, Fetch(context.engine(), set, DecodeNames(request.names()),
+                                          SparseForm::kWhole, encoder.budget(), context.stats()));
   encoder.Encode(std::move(tensors), *reply.mutable_tensors());
-  reply.set_version(state->version);
+  reply.set_version(set.parameters->version);
   return absl::OkStatus();
 }
 

@@ -111,11 +111,6 @@ absl::Status CheckRange(absl::Span<const int64_t> values, DType dtype) {
   return absl::OkStatus();
 }
 
-template <typename Number>
-absl::string_view BytesOf(const google::protobuf::RepeatedField<Number>& values) {
-  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Number)};
-}
-
 template <typename Listed, typename Number>
 void SetValues(const std::vector<Number>& values, google::protobuf::RepeatedField<Listed>& list) {
   list.Reserve(Count(values));
@@ -212,6 +207,7 @@ void TensorEncoder::Encode(std::vector<FetchedTensor> tensors,
     v1::NamedTensor& named = *encoded.Add();
     named.set_name(std::move(fetched.name));
     if (fetched.tensor) Encode(*std::move(fetched.tensor), *named.mutable_tensor());
+    if (fetched.rows) Encode(*std::move(fetched.rows), *named.mutable_rows());
   }
 }
 

@@ -1,41 +1,46 @@
-// Arithmetic on whole gradient sets. Each operation returns its result's set and what that will be
-// the sum of. A result that overwrites an operand is staged in the transaction.
+// Expressions of whole sets, to a set or to numbers.
 #pragma once
 
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/types/span.h"
+#include "core/engine/any_set.h"
+#include "core/engine/bound_expression.h"
 #include "core/engine/engine.h"
-#include "core/engine/gradient_set.h"
+#include "core/engine/tensors.h"
 #include "core/engine/transaction.h"
 
 namespace gradwire {
 
-inline constexpr int kMaxTerms = 1024;
-
-struct Term {
-  GradientsRef gradients;
-  double factor = 1;
-};
-
 struct CombineOptions {
-  GradientsRef into;             // An operand to overwrite. Null makes a new set.
-  std::optional<double> weight;  // In place of the weight that the operation gives.
+  // A set to overwrite. Nothing makes a new gradient set, or a new parameter set if no operand is a
+  // gradient set.
+  std::optional<AnySet> into;
+  std::optional<double> weight;  // In place of the weight that the expression gives.
 };
 
 struct Combined {
-  GradientsRef gradients;
-  Contributions contributions;
+  AnySet set;
+  SetSnapshot state;  // What it holds once the transaction has committed.
 };
 
-// An entry that is absent in every term stays absent. One term keeps its weight; several add theirs
-// if every factor is 1, and otherwise the result has none.
-absl::StatusOr<Combined> Sum(Engine& engine, absl::Span<const Term> terms,
-                             const CombineOptions& options, Transaction& transaction);
+absl::StatusOr<Combined> Combine(Engine& engine, const SetExpression& expression,
+                                 const CombineOptions& options, Transaction& transaction);
 
-// Divides by the total weight. The result has weight 1.
-absl::StatusOr<Combined> Mean(Engine& engine, const GradientsRef& gradients,
-                              const CombineOptions& options, Transaction& transaction);
+struct MeasureOptions {
+  Names outputs;  // None means the expression's result, under the name "result".
+  bool per_parameter = false;
+  ReplyBudget budget;
+};
+
+struct Measured {
+  std::vector<FetchedTensor> tensors;  // Float64.
+  std::vector<std::string> names;      // With `per_parameter`: what each tensor runs along.
+};
+
+absl::StatusOr<Measured> Measure(Engine& engine, const SetExpression& expression,
+                                 const MeasureOptions& options, CallStats& stats);
 
 }  // namespace gradwire

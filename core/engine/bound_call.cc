@@ -66,17 +66,13 @@ absl::Status LockWritten(const Call& call, absl::Span<const GradientTarget> targ
 
 void AddScope(const BoundCall& bound, PlanKey& key) {
   const Call& call = bound.call;
-  key.Add(call.bindings.size(), call.inputs.size(), call.constants.size());
+  key.Add(call.bindings.size(), call.inputs.size(), call.constants);
   for (int i = 0; i < Count(call.bindings); ++i) {
     const Binding& binding = call.bindings[i];
     key.Add(binding.prefix, binding.parameters->schema()->signature(), bound.sets[i].first_binding);
   }
   for (const InlineInput& input : call.inputs) {
     key.Add(input.name, input.tensor.type, input.overrides);
-  }
-  for (const auto& [name, constant] : call.constants) {
-    key.Add(name, constant.index());
-    std::visit([&](auto value) { key.Add(value); }, constant);
   }
 }
 
@@ -87,12 +83,12 @@ void AddNames(absl::Span<const OutputRequest> requests, PlanKey& key) {
 
 void AddTarget(const GradientTarget& request, const BoundCall::Target& target,
                const ParameterState& parameters, PlanKey& key) {
-  key.Add(target.binding, request.weight.index(), request.names.size());
+  key.Add(target.binding, request.weight.index(), request.names.size(),
+          request.destination == Destination::kFetch);
   if (const auto* name = std::get_if<absl::string_view>(&request.weight)) key.Add(*name);
   for (const absl::string_view name : request.names) key.Add(name);
   for (int i = 0; i < Count(parameters.trainable); ++i) {
-    const bool adds = target.accumulator != nullptr && target.accumulator->entries[i] != nullptr;
-    key.Add(parameters.trainable[i], adds);
+    key.Add(parameters.trainable[i], target.HasDenseEntry(i));
   }
 }
 

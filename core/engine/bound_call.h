@@ -21,13 +21,18 @@ struct BoundCall {
   struct Target {
     int binding = 0;                                   // The first that binds its set.
     std::shared_ptr<const GradientState> accumulator;  // Null for a new set.
+
+    // The plan itself adds to such an entry. Sparse ones are added to afterwards.
+    bool HasDenseEntry(int position) const {
+      return accumulator != nullptr && accumulator->entries[position].is_present() &&
+             !accumulator->entries[position].is_sparse();
+    }
   };
 
   // Checks what a plan's key doesn't cover, and locks what the call writes before reading it.
   static absl::StatusOr<BoundCall> Create(const Call& call, Transaction& transaction);
 
-  // Equal for calls that one plan serves. Values, destinations and objects' identities are not in
-  // it.
+  // Equal for calls that one plan serves. Values and objects' identities are not in it.
   PlanKey Key() const;
 
   // Empty without a backward pass.

@@ -11,6 +11,7 @@
 #include "core/base/status.h"
 #include "core/engine/call_scope.h"
 #include "core/engine/errors.h"
+#include "core/engine/gathered_rows.h"
 #include "core/graph/primitives.h"
 
 namespace gradwire {
@@ -82,9 +83,9 @@ class CallPlanner {
     }
     GW_RETURN_IF_ERROR(AddUpdates());
     if (call_.backward) GW_RETURN_IF_ERROR(AddBackwardPass(*call_.backward));
-    GW_ASSIGN_OR_RETURN(
-        plan_.executable,
-        engine.Load(graph(), outputs_, {.deterministic = call_.deterministic}, stats));
+    GW_ASSIGN_OR_RETURN(plan_.executable,
+                        engine.Load(graph(), outputs_, engine.device().compile_options(),
+                                    {.deterministic = call_.deterministic}, stats));
     return std::make_shared<const CallPlan>(std::move(plan_));
   }
 
@@ -169,12 +170,9 @@ class CallPlanner {
     const GradientTarget& target = call_.backward->targets[index];
     const Schema& schema = *target.parameters->schema();
     const int binding = bound_.targets[index].binding;
-    GW_ASSIGN_OR_RETURN(const std::vector<int> selected, schema.Select(target.names));
+    GW_ASSIGN_OR_RETURN(const std::vector<int> selected, schema.SelectFloats(target.names));
     std::vector<int> positions;
     for (const int position : selected) {
-      if (!target.names.empty()) {
-        GW_RETURN_IF_ERROR(CheckDifferentiable(schema[position].name, schema[position].type));
-      }
       if (!bound_.sets[binding].state->trainable[position]) continue;
       positions.push_back(position);
       gradients_.try_emplace({Source::Kind::kParameter, binding, position});
@@ -236,6 +234,7 @@ class CallPlanner {
     const BoundCall::Target& target = bound_.targets[index];
     CallPlan::Target& slots = plan_.targets.emplace_back();
     slots.entries.assign(request.parameters->schema()->size(), kAbsent);
+    slots.rows = slots.entries;
 
     std::optional<Value> variable;
     if (const auto* name = std::get_if<absl::string_view>(&request.weight)) {
@@ -246,11 +245,17 @@ class CallPlanner {
       std::optional<Value> entry =
           gradients_.at({Source::Kind::kParameter, target.binding, position});
       if (!entry) continue;
+      if (request.destination != Destination::kFetch && !target.HasDenseEntry(position)) {
+        if (const std::optional<GatheredRows> rows = FindGatheredRows(*entry)) {
+          slots.rows[position] = AddOutput(rows->numbers);
+          entry = rows->values;
+        }
+      }
       if (variable) entry = *entry * Cast(*variable, entry->dtype());
       if (std::holds_alternative<double>(request.weight)) {
         entry = *entry * weights.Get(index, entry->dtype());
       }
-      if (target.accumulator != nullptr && target.accumulator->entries[position] != nullptr) {
+      if (target.HasDenseEntry(position)) {
         entry = AddInput(entry->type(), {Source::Kind::kAccumulator, index, position}) + *entry;
       }
       slots.entries[position] = AddOutput(*entry);
@@ -281,7 +286,7 @@ class CallPlanner {
 int64_t CallPlan::footprint_bytes() const {
   size_t size_bytes = sizeof(CallPlan) + sources.size() * sizeof(Source) +
                       slot_types.size() * (sizeof(TensorType) + sizeof(Slot));
-  for (const Target& target : targets) size_bytes += target.entries.size() * sizeof(Slot);
+  for (const Target& target : targets) size_bytes += 2 * target.entries.size() * sizeof(Slot);
   return executable->footprint_bytes() + static_cast<int64_t>(size_bytes);
 }
 

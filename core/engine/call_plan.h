@@ -39,8 +39,10 @@ struct CallPlan {
     Slot slot = kAbsent;
   };
   struct Target {
-    Slot weight = kAbsent;      // A float64 scalar, where the weight is a variable.
-    std::vector<Slot> entries;  // By position: weight * gradient, plus the accumulator's entry.
+    Slot weight = kAbsent;  // A float64 scalar, where the weight is a variable.
+    std::vector<Slot>
+        entries;  // By position: weight * gradient, plus a dense entry of the accumulator.
+    std::vector<Slot> rows;  // By position: where that is sparse, the numbers of its rows.
   };
 
   std::unique_ptr<Executable> executable;

@@ -6,6 +6,7 @@
 
 #include "absl/random/random.h"
 #include "core/base/status.h"
+#include "core/engine/accumulate.h"
 #include "core/engine/bound_call.h"
 #include "core/engine/call_plan.h"
 #include "core/engine/errors.h"
@@ -22,8 +23,9 @@ int64_t DrawSeed() {
 // One run of a plan for one call.
 class CallRun {
  public:
-  CallRun(const BoundCall& bound, const CallPlan& plan, Transaction& transaction)
-      : bound_(bound),
+  CallRun(Engine& engine, const BoundCall& bound, const CallPlan& plan, Transaction& transaction)
+      : engine_(engine),
+        bound_(bound),
         call_(bound.call),
         plan_(plan),
         transaction_(transaction),
@@ -68,6 +70,9 @@ class CallRun {
       const CallPlan::Target& slots = plan_.targets[i];
       budget_.Spend("");
       if (slots.weight != kAbsent) residences_[slots.weight] = Residence::kHost;
+      for (const Slot slot : slots.rows) {
+        if (slot != kAbsent) residences_[slot] = Residence::kHost;
+      }
       if (request.destination != Destination::kFetch) continue;
       const Schema& schema = *request.parameters->schema();
       for (int position = 0; position < schema.size(); ++position) {
@@ -82,7 +87,7 @@ class CallRun {
       case Source::Kind::kParameter:
         return bound_.sets[source.index].state->buffers[source.position];
       case Source::Kind::kAccumulator:
-        return bound_.targets[source.index].accumulator->entries[source.position];
+        return bound_.targets[source.index].accumulator->entries[source.position].values;
       case Source::Kind::kInput: return call_.inputs[source.index].tensor.bytes;
       case Source::Kind::kSeed:
         return absl::string_view(reinterpret_cast<const char*>(&seed_), sizeof seed_);
@@ -134,36 +139,59 @@ class CallRun {
     return value;
   }
 
+  Entry TakeEntry(const CallPlan::Target& slots, int position) {
+    BufferRef values = TakeBuffer(slots.entries[position]);
+    if (slots.rows[position] == kAbsent) return {std::move(values)};
+    return Entry::OfRows(std::move(values),
+                         TakeFetched("", slots.rows[position]).tensor->ToIntegers());
+  }
+
+  absl::Status AddEntriesOf(int index, std::vector<Entry>& entries) {
+    const Schema& schema = *bound_.requested_targets()[index].parameters->schema();
+    const CallPlan::Target& slots = plan_.targets[index];
+    std::vector<Addend> addends;
+    for (int position = 0; position < schema.size(); ++position) {
+      if (slots.entries[position] == kAbsent) continue;
+      if (bound_.targets[index].HasDenseEntry(position)) {
+        entries[position] = TakeEntry(slots, position);
+      } else {
+        const DType dtype = ComputeType(schema[position].type.dtype);
+        addends.push_back({position, {dtype, TakeEntry(slots, position)}});
+      }
+    }
+    return AddEntries(engine_, schema, addends, {.deterministic = call_.deterministic}, entries,
+                      transaction_.stats());
+  }
+
   absl::StatusOr<TargetResult> DeliverTarget(int index) {
     const GradientTarget& request = bound_.requested_targets()[index];
     const BoundCall::Target& target = bound_.targets[index];
+    const CallPlan::Target& slots = plan_.targets[index];
     const Schema& schema = *request.parameters->schema();
-    GW_ASSIGN_OR_RETURN(const double weight, WeightOf(request.weight, plan_.targets[index].weight));
-    // A weight of zero discards what the plan computed, so a NaN in it goes nowhere.
-    const auto slot_at = [&](int position) {
-      return weight > 0 ? plan_.targets[index].entries[position] : kAbsent;
-    };
+    GW_ASSIGN_OR_RETURN(const double weight, WeightOf(request.weight, slots.weight));
 
+    // A weight of zero discards what the plan computed, so a NaN in it goes nowhere.
     GradientState state = target.accumulator ? *target.accumulator : GradientState::Empty(schema);
     if (weight > 0) {
-      state.contributions +=
+      const auto added =
           Contributions::OfOneGradient(weight, bound_.sets[target.binding].state->version);
-    }
-    TargetResult result = {.gradients = request.into, .contributions = state.contributions};
-    for (int position = 0; position < schema.size(); ++position) {
-      const Slot slot = slot_at(position);
-      if (request.destination == Destination::kFetch) {
-        result.fetched.push_back(TakeFetched(schema[position].name, slot));
-      } else if (slot != kAbsent) {
-        state.entries[position] = TakeBuffer(slot);
+      if (request.into != nullptr) GW_RETURN_IF_ERROR(request.into->CheckFresh(added));
+      if (request.destination == Destination::kKeep) {
+        GW_RETURN_IF_ERROR(AddEntriesOf(index, state.entries));
       }
+      state.contributions += added;
     }
 
+    TargetResult result = {.gradients = request.into, .contributions = state.contributions};
     if (request.into != nullptr) {
       transaction_.Stage(*request.into, std::move(state));
     } else if (request.destination == Destination::kKeep) {
-      result.gradients =
-          std::make_shared<GradientSet>(request.parameters->schema(), std::move(state));
+      result.gradients = std::make_shared<GradientSet>(request.parameters, std::move(state));
+    } else if (request.destination == Destination::kFetch) {
+      for (int i = 0; i < schema.size(); ++i) {
+        result.fetched.push_back(
+            TakeFetched(schema[i].name, weight > 0 ? slots.entries[i] : kAbsent));
+      }
     }
     return result;
   }
@@ -181,6 +209,7 @@ class CallRun {
     }
   }
 
+  Engine& engine_;
   const BoundCall& bound_;
   const Call& call_;
   const CallPlan& plan_;
@@ -199,7 +228,7 @@ absl::StatusOr<CallResult> Compute(Engine& engine, const Call& call, Transaction
   GW_ASSIGN_OR_RETURN(const std::shared_ptr<const CallPlan> plan,
                       engine.call_plans().Get(bound.Key().bytes(), stats,
                                               [&] { return PlanCall(engine, bound, stats); }));
-  return CallRun(bound, *plan, transaction).Run();
+  return CallRun(engine, bound, *plan, transaction).Run();
 }
 
 }  // namespace gradwire

@@ -6,12 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "core/device/device.h"
-#include "core/engine/host_numbers.h"
-#include "core/engine/plan_key.h"
 #include "core/engine/shared_cache.h"
 #include "core/language/program.h"
 
@@ -31,16 +28,13 @@ struct ParsedGraph {
 using GraphRef = std::shared_ptr<const ParsedGraph>;
 
 struct CallPlan;
+struct TablePlan;
 
 // A device, with the plans that were compiled for it. It must outlive every set that holds its
-// buffers. Thread-safe. The operations are in compute.h, algebra.h and optimizer.h.
+// buffers. Thread-safe. The operations are in compute.h, algebra.h and their neighbours.
 class Engine {
  public:
   static constexpr int64_t kDefaultCacheBytes = int64_t{512} << 20;
-
-  // Returns the outputs of the graph that it fills. May throw GraphError.
-  using BuildArithmetic =
-      absl::FunctionRef<std::vector<Value>(Graph& graph, const NumberInputs& numbers)>;
 
   explicit Engine(std::unique_ptr<Device> device, int64_t cache_bytes = kDefaultCacheBytes);
 
@@ -48,36 +42,29 @@ class Engine {
 
   // Equal texts share one result while it is cached, and so share their plans.
   absl::StatusOr<GraphRef> Parse(const std::string& text, CallStats& stats);
+  // The same for an expression of sets, which need not assign anything.
+  absl::StatusOr<GraphRef> ParseExpression(const std::string& text, CallStats& stats);
 
   // Compiles and loads, without caching.
   absl::StatusOr<std::unique_ptr<Executable>> Load(const Graph& graph,
                                                    absl::Span<const Value> outputs,
-                                                   const LoadOptions& options, CallStats& stats);
-
-  // Runs arithmetic on sets, from buffers to new buffers. `build` is called only if `key` is new,
-  // and adds an input to the graph for each of `buffers`, in order.
-  absl::StatusOr<std::vector<BufferRef>> RunArithmetic(const PlanKey& key, BuildArithmetic build,
-                                                       const HostNumbers& numbers,
-                                                       absl::Span<const BufferRef> buffers,
-                                                       CallStats& stats);
+                                                   const CompileOptions& compile_options,
+                                                   const LoadOptions& load_options,
+                                                   CallStats& stats);
 
   SharedCache<const CallPlan>& call_plans() { return call_plans_; }
+  SharedCache<const TablePlan>& table_plans() { return table_plans_; }
+  SharedCache<Executable>& copy_plans() { return copy_plans_; }
   // Of texts and plans together.
   CacheUsage cache_usage() const;
 
  private:
-  struct ArithmeticPlan {
-    std::unique_ptr<Executable> executable;
-    std::vector<Residence> residences;
-
-    int64_t footprint_bytes() const { return executable->footprint_bytes(); }
-  };
-
   const std::unique_ptr<Device> device_;
   std::atomic<int64_t> next_graph_id_ = 0;
   SharedCache<const ParsedGraph> graphs_;
   SharedCache<const CallPlan> call_plans_;
-  SharedCache<const ArithmeticPlan> arithmetic_plans_;
+  SharedCache<const TablePlan> table_plans_;
+  SharedCache<Executable> copy_plans_;
 };
 
 }  // namespace gradwire

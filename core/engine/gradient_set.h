@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "core/engine/parameter_set.h"
 #include "core/engine/transaction.h"
+#include "core/sets/entry.h"
 
 namespace gradwire {
 
@@ -24,34 +25,56 @@ struct Contributions {
   }
 
   Contributions& operator+=(const Contributions& other);
+  // The sum of so many copies.
+  Contributions Times(double copies) const;
 
   // The weight, where there is something to average and the weight is above 0.
   absl::StatusOr<double> Divisor() const;
   absl::Status CheckNotEmpty() const;
+  absl::Status CheckHasWeight(absl::string_view set = "the gradient set") const;
 };
 
 struct GradientState {
-  std::vector<BufferRef> entries;  // In the schema's order. Null means absent.
+  std::vector<Entry> entries;  // In the schema's order.
   Contributions contributions;
 
   static GradientState Empty(const Schema& schema) {
-    return {.entries = std::vector<BufferRef>(schema.size())};
+    return {.entries = std::vector<Entry>(schema.size())};
   }
 };
 
-// Gradients of one parameter set. It shares the set's schema, and doesn't keep its values alive.
+// Gradients of one parameter set, or of a union. It doesn't keep the parameters' values alive.
 class GradientSet : public Shared<GradientState> {
  public:
-  GradientSet(std::shared_ptr<const Schema> schema, GradientState state)
-      : Shared(std::move(state)), schema_(std::move(schema)) {}
+  GradientSet(const ParametersRef& parameters, GradientState state,
+              std::optional<int64_t> max_staleness = std::nullopt)
+      : GradientSet(parameters->schema(), parameters, std::move(state), max_staleness) {}
+  GradientSet(SchemaRef schema, const ParametersRef& parameters, GradientState state,
+              std::optional<int64_t> max_staleness = std::nullopt)
+      : Shared(std::move(state)),
+        schema_(std::move(schema)),
+        parameters_(parameters),
+        max_staleness_(max_staleness) {}
 
-  const std::shared_ptr<const Schema>& schema() const { return schema_; }
+  const SchemaRef& schema() const { return schema_; }
+  // Null for a union, and once they have been released.
+  ParametersRef parameters() const { return parameters_.lock(); }
+  std::optional<int64_t> max_staleness() const { return max_staleness_; }
+
+  // The parameters' version. Without them, the newest that this has seen.
+  int64_t LatestVersion() const;
+  // Whether the two count the same versions.
+  bool SharesParametersWith(const GradientSet& other) const { return schema_ == other.schema_; }
 
   // kParametersMismatch, naming the difference, unless these are gradients of `expected`'s set.
   absl::Status CheckBelongsTo(const Schema& expected) const;
+  // kStaleGradient if `added` is too far behind the parameters to be added now.
+  absl::Status CheckFresh(const Contributions& added) const;
 
  private:
-  const std::shared_ptr<const Schema> schema_;
+  const SchemaRef schema_;
+  const std::weak_ptr<ParameterSet> parameters_;
+  const std::optional<int64_t> max_staleness_;
 };
 
 using GradientsRef = std::shared_ptr<GradientSet>;
@@ -60,7 +83,8 @@ inline TensorType GradientType(const TensorType& parameter) {
   return {ComputeType(parameter.dtype), parameter.shape};
 }
 
-GradientsRef NewAccumulator(const ParameterSet& parameters);
+absl::StatusOr<GradientsRef> NewAccumulator(const ParametersRef& parameters,
+                                            std::optional<int64_t> max_staleness = std::nullopt);
 void Clear(const GradientsRef& gradients, Transaction& transaction);
 
 }  // namespace gradwire

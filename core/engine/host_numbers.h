@@ -1,4 +1,4 @@
-// Numbers that change from call to call, such as weights and rates. They reach a plan as two host
+// Numbers that change from call to call, such as weights. They reach a plan as two host
 // vectors, one of each float compute type, so they are no part of its key and travel together.
 #pragma once
 
@@ -6,6 +6,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "core/device/device.h"
+#include "core/engine/tensors.h"
 #include "core/graph/graph.h"
 #include "core/graph/primitives.h"
 
@@ -26,11 +27,6 @@ class HostNumbers {
   Argument floats() const { return BytesOf(floats_); }
 
  private:
-  template <typename Vector>
-  static absl::string_view BytesOf(const Vector& numbers) {
-    return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof numbers[0]};
-  }
-
   absl::InlinedVector<double, 4> doubles_;
   absl::InlinedVector<float, 4> floats_;
 };

@@ -4,146 +4,83 @@
 
 #include "core/base/status.h"
 #include "core/engine/errors.h"
-#include "core/graph/primitives.h"
+#include "core/engine/table_run.h"
 
 namespace gradwire {
 namespace {
 
-// One parameter that a step changes.
-struct Change {
-  int position = 0;
-  TensorType type;
-  bool reads_master = false;
-  bool reads_moments = false;
-  int first_number = 0;
-
-  bool keeps_master() const { return ComputeType(type.dtype) != type.dtype; }
-};
-
-// One step of all the parameters as one plan. For each change the inputs are the parameter or its
-// master, the gradient and any moments; the outputs are the parameter, any master and the moments.
-template <typename Rule>
-class StepPlan {
- public:
-  StepPlan(const Rule& rule, std::optional<double> divisor)
-      : rule_(rule), averages_(divisor.has_value()) {
-    rule.AddToKey(key_);
-    key_.Add(averages_);
-    numbers_.Add(divisor.value_or(1));
+// Finds a custom rule's mistakes now, and not at the first step.
+absl::Status CheckRule(const UpdateRule& rule, const Schema& schema,
+                       const ParameterState& parameters, const OptimizerState& histories) {
+  Table table;
+  for (int i = 0; i < schema.size(); ++i) {
+    if (!parameters.trainable[i]) continue;
+    table.rows.push_back(RowOfStep(rule, schema, i, parameters.buffers[i], {}, histories[i]));
   }
+  if (table.rows.empty()) return absl::OkStatus();
+  GW_ASSIGN_OR_RETURN(table.stages.emplace_back(), rule.StageFor(table.rows, {1}, {}));
+  return WithReason(BuildTableGraph(table, TableLayout(table)).status(), Reason::kInvalidGraph);
+}
 
-  void Include(int position, const TensorType& type, const BufferRef& parameter,
-               const BufferRef& gradient, const ParameterHistory& history) {
-    const Change& change = changes_.emplace_back(
-        Change{.position = position,
-               .type = type,
-               .reads_master = history.master != nullptr && history.rounded.lock() == parameter,
-               .reads_moments = !history.moments.empty(),
-               .first_number = numbers_.size()});
-    key_.Add(type, change.reads_master, change.reads_moments);
-    rule_.AddNumbers(history.step_count + 1, numbers_);
-    buffers_.push_back(change.reads_master ? history.master : parameter);
-    buffers_.push_back(gradient);
-    buffers_.insert(buffers_.end(), history.moments.begin(), history.moments.end());
-  }
-
-  absl::Status Run(Engine& engine, ParameterState& parameters, OptimizerState& histories,
-                   CallStats& stats) const {
-    const auto build = [&](Graph& graph, const NumberInputs& numbers) {
-      std::vector<Value> outputs;
-      for (const Change& change : changes_) Build(change, graph, numbers, outputs);
-      return outputs;
-    };
-    GW_ASSIGN_OR_RETURN(auto results, engine.RunArithmetic(key_, build, numbers_, buffers_, stats));
-
-    auto next = results.begin();
-    for (const Change& change : changes_) {
-      ParameterHistory& history = histories[change.position];
-      ++history.step_count;
-      history.rounded = parameters.buffers[change.position] = *next++;
-      if (change.keeps_master()) history.master = *next++;
-      history.moments.assign(next, next + rule_.moment_count());
-      next += rule_.moment_count();
+// With its state there from the start, the first step has the same plan as all the others. Equal
+// zeros share one buffer.
+absl::Status FillState(Engine& engine, const UpdateRule& rule, const Schema& schema,
+                       const ParameterState& parameters, OptimizerState& histories,
+                       CallStats& stats) {
+  Table zeros = {.results = {{.form = TableResult::Form::kDense}}};
+  Table masters = zeros;
+  std::vector<BufferRef*> zero_places;
+  std::vector<BufferRef*> master_places;
+  for (int i = 0; i < schema.size(); ++i) {
+    if (!parameters.trainable[i]) continue;
+    const auto& [name, type] = schema[i];
+    ParameterHistory& history = histories[i];
+    for (int j = 0; j < Count(history.state); ++j) {
+      if (!rule.UsesState(rule.GroupOf(i), j)) continue;
+      zeros.rows.push_back({name, type, {{.dtype = ComputeType(type.dtype)}}});
+      zero_places.push_back(&history.state[j]);
     }
+    if (!NeedsMaster(type)) continue;
+    masters.rows.push_back({name, type, {{type.dtype, {parameters.buffers[i]}}}});
+    master_places.push_back(&history.master);
+    history.rounded = parameters.buffers[i];
+  }
+
+  const auto fill = [&](const Table& table, absl::Span<BufferRef* const> places) -> absl::Status {
+    if (places.empty()) return absl::OkStatus();
+    GW_ASSIGN_OR_RETURN(const std::vector<TableValue> values, RunTable(engine, table, stats));
+    for (int i = 0; i < Count(places); ++i) *places[i] = values[0].entries[i].values;
     return absl::OkStatus();
-  }
-
- private:
-  static constexpr int kDivisorNumber = 0;
-
-  void Build(const Change& change, Graph& graph, const NumberInputs& numbers,
-             std::vector<Value>& outputs) const {
-    const TensorType wide = GradientType(change.type);
-    RuleValues values;
-    values.parameter = Cast(graph.AddInput(change.reads_master ? wide : change.type), wide.dtype);
-    values.gradient = graph.AddInput(wide);
-    if (averages_) values.gradient = values.gradient / numbers.Get(kDivisorNumber, wide.dtype);
-    for (int i = 0; i < rule_.moment_count(); ++i) {
-      values.moments.push_back(change.reads_moments ? graph.AddInput(wide)
-                                                    : FullLike(values.gradient, 0));
-    }
-
-    rule_.Apply([&](int index) { return numbers.Get(change.first_number + index, wide.dtype); },
-                values);
-
-    outputs.push_back(Cast(values.parameter, change.type.dtype));
-    if (change.keeps_master()) outputs.push_back(values.parameter);
-    outputs.insert(outputs.end(), values.moments.begin(), values.moments.end());
-  }
-
-  Rule rule_;
-  bool averages_;
-  PlanKey key_;
-  HostNumbers numbers_;
-  std::vector<BufferRef> buffers_;
-  std::vector<Change> changes_;
-};
+  };
+  GW_RETURN_IF_ERROR(fill(zeros, zero_places));
+  return fill(masters, master_places);
+}
 
 }  // namespace
 
-Optimizer::Optimizer(ParametersRef parameters, const UpdateRule& rule)
-    : Shared(OptimizerState(parameters->schema()->size())),
-      parameters_(std::move(parameters)),
-      rule_(rule) {}
-
-absl::StatusOr<OptimizerRef> Optimizer::Create(ParametersRef parameters, const UpdateRule& rule) {
-  GW_RETURN_IF_ERROR(std::visit([](const auto& settings) { return settings.Check(); }, rule));
-  return OptimizerRef(new Optimizer(std::move(parameters), rule));
+absl::StatusOr<OptimizerRef> Optimizer::Create(Engine& engine, ParametersRef parameters,
+                                               RuleDefinition definition, CallStats& stats) {
+  const Schema& schema = *parameters->schema();
+  GW_ASSIGN_OR_RETURN(UpdateRule rule,
+                      UpdateRule::Create(engine, std::move(definition), schema, stats));
+  OptimizerState histories(schema.size());
+  for (ParameterHistory& history : histories) history.state.resize(rule.state_names().size());
+  const auto values = parameters->Snapshot();
+  if (!rule.is_built_in()) GW_RETURN_IF_ERROR(CheckRule(rule, schema, *values, histories));
+  GW_RETURN_IF_ERROR(FillState(engine, rule, schema, *values, histories, stats));
+  return std::make_shared<Optimizer>(std::move(parameters), std::move(rule), std::move(histories));
 }
 
-absl::StatusOr<Stepped> StepOptimizer(Engine& engine, const OptimizerRef& optimizer,
-                                      const GradientsRef& gradients, const StepOptions& options,
-                                      Transaction& transaction) {
-  const Schema& schema = *optimizer->parameters()->schema();
-  GW_RETURN_IF_ERROR(gradients->CheckBelongsTo(schema));
-  transaction.Lock({optimizer, optimizer->parameters(), gradients});
-
-  const std::shared_ptr<const GradientState> applied = gradients->Snapshot();
-  GW_RETURN_IF_ERROR(applied->contributions.CheckNotEmpty());
-  std::optional<double> divisor;
-  if (options.average) {
-    GW_ASSIGN_OR_RETURN(divisor, applied->contributions.Divisor());
-  }
-
-  ParameterState parameters = *optimizer->parameters()->Snapshot();
-  OptimizerState histories = *optimizer->Snapshot();
-  const auto step_with = [&](auto rule) {
-    rule.learning_rate = options.learning_rate.value_or(rule.learning_rate);
-    GW_RETURN_IF_ERROR(rule.Check());
-    StepPlan plan(rule, divisor);
-    for (int i = 0; i < schema.size(); ++i) {
-      if (!parameters.trainable[i] || applied->entries[i] == nullptr) continue;
-      plan.Include(i, schema[i].type, parameters.buffers[i], applied->entries[i], histories[i]);
-    }
-    return plan.Run(engine, parameters, histories, transaction.stats());
-  };
-  GW_RETURN_IF_ERROR(std::visit(step_with, optimizer->rule()));
-
-  const Stepped stepped = {.version = ++parameters.version, .applied = applied->contributions};
-  transaction.Stage(*optimizer->parameters(), std::move(parameters));
-  transaction.Stage(*optimizer, std::move(histories));
-  if (options.clear) transaction.Stage(*gradients, GradientState::Empty(schema));
-  return stepped;
+TableRow RowOfStep(const UpdateRule& rule, const Schema& schema, int position,
+                   const BufferRef& parameter, Entry gradient, const ParameterHistory& history) {
+  const auto& [name, type] = schema[position];
+  const DType wide = ComputeType(type.dtype);
+  TableRow row = {.name = name, .type = type, .group = rule.GroupOf(position)};
+  row.cells.push_back(history.HasMasterOf(parameter) ? Cell{wide, {history.master}}
+                                                     : Cell{type.dtype, {parameter}});
+  row.cells.push_back({wide, std::move(gradient)});
+  for (const BufferRef& state : history.state) row.cells.push_back({wide, {state}});
+  return row;
 }
 
 }  // namespace gradwire

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <type_traits>
+#include <variant>
 
 #include "absl/strings/string_view.h"
+#include "core/language/program.h"
 #include "core/tensor/shape.h"
 
 namespace gradwire {
@@ -39,6 +42,14 @@ class PlanKey {
   void AddPart(const TensorType& type) {
     Add(type.dtype, static_cast<uint8_t>(type.shape.size()));
     for (const int64_t size : type.shape) AddPart(size);
+  }
+
+  void AddPart(const std::map<std::string, Constant>& constants) {
+    AddPart(constants.size());
+    for (const auto& [name, constant] : constants) {
+      Add(name, constant.index());
+      std::visit([&](auto value) { AddPart(value); }, constant);
+    }
   }
 
   std::string bytes_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "core/engine/errors.h"
 
 namespace gradwire {
@@ -18,6 +19,15 @@ absl::Status CheckName(absl::string_view name) {
   if (name.empty()) return InvalidRequest("a tensor has no name");
   if (name.size() > kMaxNameBytes) {
     return InvalidRequest("the name ", Quote(name), " is longer than ", kMaxNameBytes, " bytes");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckOutputNames(absl::Span<const absl::string_view> names) {
+  absl::flat_hash_set<absl::string_view> seen;
+  for (const absl::string_view name : names) {
+    if (name.empty()) return InvalidRequest("an output has no name");
+    if (!seen.insert(name).second) return InvalidRequest(Quote(name), " is asked for twice");
   }
   return absl::OkStatus();
 }

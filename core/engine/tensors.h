@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "core/device/device.h"
 #include "core/tensor/host_tensor.h"
 
@@ -18,6 +19,15 @@ inline constexpr int kMaxNameBytes = 1024;
 
 // Refuses a tensor's name that is empty or too long.
 absl::Status CheckName(absl::string_view name);
+
+// Refuses a list of variables to report in which one is empty or comes twice.
+absl::Status CheckOutputNames(absl::Span<const absl::string_view> names);
+
+// A view of a list of numbers.
+template <typename Numbers>
+absl::string_view BytesOf(const Numbers& numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof numbers[0]};
+}
 
 // The caller's row-major bytes: as many as the type needs, at any alignment.
 struct TensorView {
@@ -34,6 +44,7 @@ struct DeviceTensor {
 struct FetchedTensor {
   std::string name;
   std::optional<HostTensor> tensor;  // Nothing for an absent gradient.
+  std::optional<HostTensor> rows;    // Where `tensor` has only some rows: their numbers.
 };
 
 // The room that a caller has for fetched tensors, counted down before anything runs.

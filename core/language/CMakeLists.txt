@@ -9,6 +9,7 @@ gradwire_library(gradwire_language
     composites/products.cc
     composites/reductions.cc
     composites/selection.cc
+    composites/sets.cc
     composites/tensor.cc
     composites/views.cc
     error.cc
@@ -18,6 +19,7 @@ gradwire_library(gradwire_language
     functions/library.cc
     functions/python_functions.cc
     functions/reduction_functions.cc
+    functions/set_functions.cc
     functions/shape_functions.cc
     interpreter/calls.cc
     interpreter/expressions.cc

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/status.h"
 #include "core/language/error.h"
 #include "core/language/functions/library.h"
 #include "core/language/interpreter/interpreter.h"
@@ -21,35 +22,56 @@ class ParsedProgram final : public Program {
 
   absl::StatusOr<Trace> Unroll(const Scope& scope,
                                absl::Span<const std::string> outputs) const override {
-    return CatchErrors([&]() -> absl::StatusOr<Trace> {
-      Trace trace{.graph = std::make_unique<Graph>()};
-      Context context(scope, *trace.graph);
-      Interpreter interpreter(context);
-      try {
-        interpreter.Run(*module_);
-      } catch (const GraphError& error) {
-        return interpreter.Explain(error.status(), source_);
-      }
-      for (const std::string& name : outputs) {
-        trace.outputs.push_back(ReadOutput(context, interpreter, name));
-      }
-      trace.inputs = context.bindings().TakeInputs();
-      trace.seed = context.random().seed();
-      return trace;
-    });
+    Trace trace;
+    GW_RETURN_IF_ERROR(CatchErrors([&] { return Fill(trace, scope, outputs, nullptr); }));
+    return trace;
+  }
+
+  absl::StatusOr<EntryTrace> UnrollEntry(const Scope& scope,
+                                         absl::Span<const std::string> outputs) const override {
+    EntryTrace trace;
+    GW_RETURN_IF_ERROR(CatchErrors([&] { return Fill(trace, scope, outputs, &trace.links); }));
+    if (trace.seed) {
+      return absl::InvalidArgumentError("an expression of sets cannot draw random numbers");
+    }
+    return trace;
   }
 
  private:
-  Value ReadOutput(Context& context, const Interpreter& interpreter,
-                   const std::string& name) const {
+  absl::Status Fill(Trace& trace, const Scope& scope, absl::Span<const std::string> outputs,
+                    SetLinks* links) const {
+    trace.graph = std::make_unique<Graph>();
+    Context context(scope, *trace.graph, links);
+    Interpreter interpreter(context);
+    try {
+      interpreter.Run(*module_);
+    } catch (const GraphError& error) {
+      return interpreter.Explain(error.status(), source_);
+    }
+    for (const std::string& name : outputs) {
+      const Object object = FindOutput(context, interpreter, name);
+      const std::string role = name.empty() ? "the result" : "the output " + Quote(name);
+      const Tensor output = ToTensor(context, object, role);
+      if (output.rank() > kMaxRank) FailExpecting("fewer axes", role, output);
+      trace.outputs.push_back(links == nullptr ? ToStored(output) : output.value);
+    }
+    trace.inputs = context.bindings().TakeInputs();
+    trace.steps = context.steps();
+    trace.seed = context.random().seed();
+    return absl::OkStatus();
+  }
+
+  Object FindOutput(Context& context, const Interpreter& interpreter,
+                    const std::string& name) const {
     const auto symbol = module_->symbols.find(name);
-    const Object* object =
-        symbol == module_->symbols.end() ? nullptr : interpreter.FindVariable(&*symbol);
-    if (object == nullptr) FailOnMissingOutput(name);
-    const std::string role = absl::StrCat("the output ", Quote(name));
-    const Tensor output = ToTensor(context, *object, role);
-    if (output.rank() > kMaxRank) FailExpecting("fewer axes", role, output);
-    return ToStored(output);
+    if (symbol != module_->symbols.end()) {
+      if (const Object* variable = interpreter.FindVariable(&*symbol)) return *variable;
+    }
+    if (context.set_links() != nullptr) {
+      if (name.empty()) return interpreter.last_value();
+      if (const std::optional<Object> bound = context.bindings().Find(name)) return *bound;
+    }
+    FailOnMissingOutput(name);
   }
 
   [[noreturn]] void FailOnMissingOutput(absl::string_view name) const {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "core/graph/graph.h"
@@ -23,6 +24,10 @@ using Constant = std::variant<bool, int64_t, double>;
 struct Scope {
   absl::flat_hash_map<std::string, TensorType> tensors;
   std::map<std::string, Constant> constants;
+  // Of `tensors`: the float64 scalars that, like literals, take the type of what they meet.
+  absl::flat_hash_set<std::string> numbers;
+  // Of `tensors`: the entries of gradient sets, of which `weight` can be asked.
+  absl::flat_hash_set<std::string> weighted;
 };
 
 // A program, unrolled for one scope.
@@ -39,6 +44,36 @@ struct Trace {
   // One more input, an int64 scalar, where the program draws random numbers.
   std::optional<Value> seed;
   std::vector<Value> outputs;  // In the order asked for.
+  int64_t steps = 0;           // The work that unrolling took.
+};
+
+// A float64 value that all the parameters of a set contribute to.
+struct SetReduction {
+  // Of one scalar from each parameter, or of the products of several tensors' elements.
+  enum class Kind : uint8_t { kSum, kMax, kGram };
+
+  Kind kind = Kind::kSum;
+  std::vector<Value> operands;
+  Value result;  // An input of the graph, which comes after the operands.
+  std::string place;
+};
+
+// What ties the graph of one parameter's entries to the whole set.
+struct SetLinks {
+  struct Mean {
+    Value value;
+    std::vector<Value> weights;  // Those of `SetLinks::weights` whose sum it divides by, if any.
+  };
+
+  std::vector<SetReduction> reductions;  // In the graph's order.
+  std::vector<Trace::Input> weights;     // Float64 inputs, under their gradient sets' names.
+  std::vector<Mean> means;
+};
+
+// An expression of sets, unrolled for one parameter's entries. The outputs are not rounded: a
+// 16-bit one is float32, and one made from numbers alone is float64.
+struct EntryTrace : Trace {
+  SetLinks links;
 };
 
 // Parsed text. Immutable and thread-safe. Errors are INVALID_ARGUMENT with the line, the column
@@ -54,6 +89,10 @@ class Program {
 
   virtual absl::StatusOr<Trace> Unroll(const Scope& scope,
                                        absl::Span<const std::string> outputs) const = 0;
+  // As an expression of sets. An output may also be a name of the scope, or empty for the value of
+  // the last line.
+  virtual absl::StatusOr<EntryTrace> UnrollEntry(const Scope& scope,
+                                                 absl::Span<const std::string> outputs) const = 0;
 };
 
 // The names of the built-in functions, sorted.

@@ -43,10 +43,39 @@ def test_the_counts_do_not_grow_with_size(client):
         assert counts(large[name]()) == counts(medium[name]()), name
 
 
+def set_calls(client, count):
+    """The calls on whole sets, for so many parameters of assorted shapes."""
+    shapes = [(3,), (5, 4), (), (1,), (70,)]
+    params = client.parameters({f"p{i}": np.ones(shapes[i % 5], "f") for i in range(count)})
+    g = params.unflatten(params.flatten())
+    optimizer = params.optimizer("adamw")
+    return {
+        "add": lambda: g + g,
+        "normalize": lambda: client.combine("g / norm(g) + 0.01 * p", g=g, p=params),
+        "clip": lambda: g.clip_norm(1),
+        "dot": lambda: g.dot(params),
+        "statistics": g.statistics,
+        "gram": lambda: client.gram(g, params),
+        "flatten": g.flatten,
+        "step": lambda: optimizer.step(g, average=True, clip_norm=1, non_finite="refuse"),
+    }
+
+
+def test_the_counts_are_the_same_for_ten_and_for_a_thousand_parameters(client):
+    def counts_of(call):
+        call()
+        return counts(client.last_stats)
+
+    few, many = set_calls(client, 10), set_calls(client, 1000)
+    for name in few:
+        found = counts_of(many[name])
+        assert found == counts_of(few[name]), name
+        assert found["host_waits"] <= 1 <= found["launches"], name
+
+
 def test_a_warm_call_compiles_nothing_and_waits_at_most_once(server, client):
     for name, call in training_calls(client, 10).items():
-        # An optimizer's first step has no state yet, and so a plan of its own.
-        *_, stats = (call() for _ in range(3))
+        *_, stats = (call() for _ in range(2))
         assert stats.compile_seconds == 0, name
         assert stats.compute_seconds > 0, name
         assert stats.launches >= 1, name

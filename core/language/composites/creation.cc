@@ -14,8 +14,6 @@ namespace {
 
 using enum Elementwise;
 
-Tensor WeakFloat(Value value) { return Convert({value, value.dtype()}, kWeakFloat); }
-
 Tensor Progression(Graph& graph, int64_t count, double start, double step) {
   CheckShape({count});
   return WeakFloat(Cast(Iota(graph, {count}), DType::kFloat64) * step + start);

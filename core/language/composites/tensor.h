@@ -44,6 +44,8 @@ ElementType TypeOr(std::optional<DType> dtype, ElementType otherwise);
 // From and to values that have a tensor's own dtype, such as inputs and outputs.
 Tensor FromStored(Value stored);
 Value ToStored(const Tensor& x);
+// A float64 value that takes the type of the float tensor that it meets.
+inline Tensor WeakFloat(Value value) { return {value, DType::kFloat32, true}; }
 
 // Literals.
 Tensor Number(Graph& graph, double value);

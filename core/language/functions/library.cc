@@ -16,7 +16,7 @@ struct Table {
   Table() {
     for (const absl::Span<const FunctionRow> rows :
          {ElementwiseFunctions(), ReductionFunctions(), ShapeFunctions(), CreationFunctions(),
-          PythonFunctions()}) {
+          PythonFunctions(), SetFunctions()}) {
       for (const FunctionRow& row : rows) Add(row);
     }
     for (const DType dtype : kAllDTypes) objects.emplace(DTypeName(dtype), dtype);

@@ -16,6 +16,7 @@ absl::Span<const FunctionRow> ReductionFunctions();
 absl::Span<const FunctionRow> ShapeFunctions();
 absl::Span<const FunctionRow> CreationFunctions();
 absl::Span<const FunctionRow> PythonFunctions();
+absl::Span<const FunctionRow> SetFunctions();
 
 // A function, a dtype, a constant such as `pi`, or `np`.
 std::optional<Object> FindBuiltin(absl::string_view name);

@@ -135,7 +135,6 @@ constexpr auto kRows = std::to_array<FunctionRow>({
     {"log_softmax", "x, axis=", Normalises<LogSoftmax>},
 
     {"matmul", "x, y", Multiplies<Matmul>},
-    {"dot", "x, y", Multiplies<Dot>},
     {"outer", "x, y", Multiplies<Outer>},
     {"cross_entropy",
      "logits, labels, *, ignore_index=, reduction=, label_smoothing=", CallCrossEntropy},

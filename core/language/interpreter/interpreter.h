@@ -37,6 +37,8 @@ class Interpreter {
   void Run(const Module& module) { Execute(module.body); }
   // Null where the top level didn't assign it.
   const Object* FindVariable(Symbol name) const;
+  // Of the last assignment or bare expression that ran outside any function.
+  const Object& last_value() const { return last_value_; }
   // Adds the place of a failure, what was being done there, and the calls that led to it.
   absl::Status Explain(const absl::Status& error, const Source& source) const;
 
@@ -70,6 +72,7 @@ class Interpreter {
   Flow ExecuteIf(const Statement& choice);
   void ExecuteAugment(const Expression& binary);
   void ExecuteExpression(const Expression& expression);
+  void SetLastValue(const Object& value);
   void Assign(const Expression& target, const Object& value);
   void Unpack(const Expression& targets, const Object& value);
 
@@ -117,6 +120,8 @@ class Interpreter {
   Frame* frame_;
   std::vector<Call> calls_;
   Object returned_;
+  Object last_value_;
+  const Expression* bare_result_ = nullptr;  // Where that is a bare expression.
   absl::string_view activity_;
   int depth_ = 0;
 };

@@ -6,6 +6,14 @@
 #include "core/language/runtime/operators.h"
 
 namespace gradwire::language {
+namespace {
+
+[[noreturn]] void FailOnUnused(Context& context, const Expression& expression) {
+  context.set_location(expression.location);
+  Fail("this value is never used; assign it to a name, as in loss = ...");
+}
+
+}  // namespace
 
 Interpreter::Flow Interpreter::Execute(const Block& block) {
   const Descent descent(*this);
@@ -24,6 +32,7 @@ Interpreter::Flow Interpreter::Execute(const Statement& statement) {
     case Kind::kAssign: {
       const Object value = Evaluate(*parts.back());
       for (size_t i = 0; i + 1 < parts.size(); ++i) Assign(*parts[i], value);
+      SetLastValue(value);
       break;
     }
     case Kind::kAugment: ExecuteAugment(*parts[0]); break;
@@ -66,14 +75,23 @@ void Interpreter::ExecuteAugment(const Expression& binary) {
     context_.set_location(binary.location);
     return context_.Extend(*list, *items);
   }
-  Assign(*binary.operands[0], Operate(binary, left, right));
+  const Object value = Operate(binary, left, right);
+  Assign(*binary.operands[0], value);
+  SetLastValue(value);
 }
 
 void Interpreter::ExecuteExpression(const Expression& expression) {
   const Object value = Evaluate(expression);
   if (Is<None>(value) || Is<Text>(value) || Is<Ellipsis>(value)) return;
-  context_.set_location(expression.location);
-  Fail("this value is never used; assign it to a name, as in loss = ...");
+  if (context_.set_links() == nullptr || !calls_.empty()) FailOnUnused(context_, expression);
+  SetLastValue(value);
+  bare_result_ = &expression;
+}
+
+void Interpreter::SetLastValue(const Object& value) {
+  if (!calls_.empty()) return;
+  if (bare_result_ != nullptr) FailOnUnused(context_, *bare_result_);
+  last_value_ = value;
 }
 
 void Interpreter::Assign(const Expression& target, const Object& value) {

@@ -21,8 +21,23 @@ std::optional<Object> Bindings::Find(absl::string_view name) {
   if (const auto known = values_.find(name); known != values_.end()) return known->second;
   const auto tensor = scope_.tensors.find(name);
   if (tensor == scope_.tensors.end()) return FindPrefix(name);
-  inputs_.push_back({tensor->first, graph_.AddInput(tensor->second)});
-  return values_.emplace(tensor->first, FromStored(inputs_.back().value)).first->second;
+  const Value input = graph_.AddInput(tensor->second);
+  inputs_.push_back({tensor->first, input});
+  if (scope_.weighted.contains(name)) weighted_.emplace(input.id(), tensor->first);
+  const Tensor value = scope_.numbers.contains(name) ? WeakFloat(input) : FromStored(input);
+  return values_.emplace(tensor->first, value).first->second;
+}
+
+Tensor Bindings::WeightOf(const Tensor& entry, SetLinks& links) {
+  const auto name = weighted_.find(entry.value.id());
+  if (name == weighted_.end()) {
+    Fail("expected the name of a gradient set, since nothing else has a total weight");
+  }
+  for (const Trace::Input& weight : links.weights) {
+    if (weight.name == name->second) return WeakFloat(weight.value);
+  }
+  links.weights.push_back({std::string(name->second), graph_.AddInput({DType::kFloat64, {}})});
+  return WeakFloat(links.weights.back().value);
 }
 
 bool Bindings::Knows(absl::string_view name) const {

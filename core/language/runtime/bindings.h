@@ -26,6 +26,9 @@ class Bindings {
   [[noreturn]] void FailUnbound(absl::string_view name,
                                 std::vector<absl::string_view> others = {}) const;
 
+  // The total weight of the gradient set that `entry` was read from.
+  Tensor WeightOf(const Tensor& entry, SetLinks& links);
+
   std::vector<Trace::Input> TakeInputs() { return std::move(inputs_); }
 
  private:
@@ -36,6 +39,7 @@ class Bindings {
   std::vector<absl::string_view> names_;  // Sorted.
   absl::flat_hash_map<absl::string_view, Object> values_;
   std::vector<Trace::Input> inputs_;
+  absl::flat_hash_map<NodeId, absl::string_view> weighted_;  // Names, by their inputs.
 };
 
 }  // namespace gradwire::language

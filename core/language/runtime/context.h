@@ -15,13 +15,14 @@ namespace gradwire::language {
 // What operators and functions share during one unrolling: the graph, the lists, and the budget.
 class Context {
  public:
-  // Both must outlive this.
-  Context(const Scope& scope, Graph& graph)
-      : graph_(graph), bindings_(scope, graph), random_(graph) {}
+  // All must outlive this. Only an expression of sets has `set_links`.
+  Context(const Scope& scope, Graph& graph, SetLinks* set_links)
+      : graph_(graph), bindings_(scope, graph), random_(graph), set_links_(set_links) {}
 
   Graph& graph() { return graph_; }
   Bindings& bindings() { return bindings_; }
   RandomSource& random() { return random_; }
+  SetLinks* set_links() { return set_links_; }
 
   // Where the work in hand is written.
   Location location() const { return location_; }
@@ -31,6 +32,7 @@ class Context {
   // Counts work, and refuses once there has been too much of it, the graph's growth included.
   // Whatever loops over something that a program can make long must call one of these.
   void Charge(int64_t steps);
+  int64_t steps() const { return steps_; }
   // For items that are stored.
   void ChargeItems(int64_t count);
 
@@ -50,6 +52,7 @@ class Context {
   Graph& graph_;
   Bindings bindings_;
   RandomSource random_;
+  SetLinks* set_links_;
   Location location_;
   int64_t steps_ = 0;
   std::deque<List> lists_;

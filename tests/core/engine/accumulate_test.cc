@@ -17,7 +17,7 @@ class AccumulateTest : public EngineTest {
   Contributions contributions() const { return total_->Snapshot()->contributions; }
 
   const ParametersRef parameters_ = Parameters({{"w", Vector({1})}, {"b", Vector({1})}});
-  const GradientsRef total_ = NewAccumulator(*parameters_);
+  const GradientsRef total_ = Must(NewAccumulator(parameters_));
 };
 INSTANTIATE_ON_EACH_DEVICE(AccumulateTest);
 
@@ -28,7 +28,7 @@ TEST_P(AccumulateTest, UnequalBatchesGiveTheFullBatchGradient) {
   ASSERT_TRUE(Accumulate(kMean, Vector({4, 6, 8}), 3.0).ok());
   EXPECT_EQ(contributions().weight, 4);
   EXPECT_EQ(contributions().count, 2);
-  const Contents mean = Read(Must(Average(total_)).gradients);
+  const Contents mean = Read(Average(total_));
   ASSERT_EQ(mean.size(), 1);
   EXPECT_NEAR(mean.at("w")[0], 5, 1e-6);
 }

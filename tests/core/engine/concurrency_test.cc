@@ -24,11 +24,11 @@ void RunTogether(const std::vector<std::function<void()>>& jobs) {
 
 TEST_P(ConcurrencyTest, EveryContributionIsAppliedOnceWhileOthersStep) {
   const auto parameters = Parameters({{"w", Vector({0})}});
-  const GradientsRef total = NewAccumulator(*parameters);
+  const GradientsRef total = Must(NewAccumulator(parameters));
   Call call = Backward("loss = sum(w)", {parameters});
   call.backward->targets[0].into = total;
   const auto contribute = [&] { EXPECT_TRUE(Execute(call).ok()); };
-  const auto step = [&, optimizer = Must(Optimizer::Create(parameters, Sgd{.learning_rate = 1}))] {
+  const auto step = [&, optimizer = NewOptimizer(parameters, Sgd(1))] {
     const absl::Status status = Step(optimizer, total, {.clear = true}).status();
     EXPECT_TRUE(status.ok() || ReasonOf(status) == Reason::kEmptyGradients) << status;
   };
@@ -40,7 +40,7 @@ TEST_P(ConcurrencyTest, EveryContributionIsAppliedOnceWhileOthersStep) {
 TEST_P(ConcurrencyTest, CallSeesTheOneVersionThatItReports) {
   const auto parameters = Parameters({{"a", Vector({0})}, {"b", Vector({0})}});
   const GradientsRef downhill = Gradient("loss = -sum(a + b)", parameters);
-  const OptimizerRef optimizer = Must(Optimizer::Create(parameters, Sgd{.learning_rate = 1}));
+  const OptimizerRef optimizer = NewOptimizer(parameters, Sgd(1));
   const Call call = Forward("y = 1000 * a + b", {parameters});
   const auto step = [&] { EXPECT_TRUE(Step(optimizer, downhill).ok()); };
   const auto look = [&] {
@@ -51,10 +51,22 @@ TEST_P(ConcurrencyTest, CallSeesTheOneVersionThatItReports) {
   EXPECT_EQ(parameters->Snapshot()->version, 2 * kRounds);
 }
 
+TEST_P(ConcurrencyTest, CallSeesOneVersionOfATableThatIsSteppedInPlace) {
+  const auto parameters = Parameters({{"w", Vector(Numbers(2000))}});
+  const GradientsRef downhill = Gradient("loss = -sum(w[[0, 1999]])", parameters);
+  const OptimizerRef optimizer = NewOptimizer(parameters, Sgd(1));
+  const Call call = Forward("y = sum(w)", {parameters});
+  const auto look = [&] {
+    const CallResult result = Must(Execute(call));
+    EXPECT_EQ(ContentsOf(result.outputs.fetched).at("y")[0], 2 * result.versions[0]);
+  };
+  RunTogether({[&] { EXPECT_TRUE(Step(optimizer, downhill).ok()); }, look, look});
+}
+
 TEST_P(ConcurrencyTest, OppositeOrdersOfAccumulatorsDoNotDeadlock) {
   const auto parameters = Parameters({{"w", Vector({0})}});
-  const GradientsRef first = NewAccumulator(*parameters);
-  const GradientsRef second = NewAccumulator(*parameters);
+  const GradientsRef first = Must(NewAccumulator(parameters));
+  const GradientsRef second = Must(NewAccumulator(parameters));
   Call forwards = Backward("loss = sum(w)", {parameters});
   Call backwards = forwards;
   forwards.backward->targets = {{.parameters = parameters, .into = first},

@@ -10,10 +10,9 @@
 namespace gradwire {
 namespace {
 
-template <typename Set>
-Contents ReadAll(Engine& engine, const Set& set) {
+Contents ReadAll(Engine& engine, const AnySet& set) {
   CallStats stats;
-  return ContentsOf(Must(Fetch(engine.device(), *set.schema(), *set.Snapshot(), {}, {}, stats)));
+  return ContentsOf(Must(Fetch(engine, SetSnapshot::Of(set), {}, SparseForm::kWhole, {}, stats)));
 }
 
 }  // namespace
@@ -24,7 +23,7 @@ HostTensor Vector(const Numbers& values, DType dtype) {
 
 Contents ContentsOf(const std::vector<FetchedTensor>& tensors) {
   Contents contents;
-  for (const auto& [name, tensor] : tensors) {
+  for (const auto& [name, tensor, rows] : tensors) {
     if (tensor) contents[name] = tensor->ToDoubles();
   }
   return contents;
@@ -60,10 +59,8 @@ ParametersRef EngineTest::Parameters(const NamedTensors& tensors, const Names& f
   return Must(UploadParameters(engine().device(), views, frozen, stats));
 }
 
-Contents EngineTest::Read(const ParametersRef& parameters) {
-  return ReadAll(engine(), *parameters);
-}
-Contents EngineTest::Read(const GradientsRef& gradients) { return ReadAll(engine(), *gradients); }
+Contents EngineTest::Read(const ParametersRef& parameters) { return ReadAll(engine(), parameters); }
+Contents EngineTest::Read(const GradientsRef& gradients) { return ReadAll(engine(), gradients); }
 
 TensorView EngineTest::View(HostTensor tensor) {
   return {std::move(tensor.type), held_.emplace_back(std::move(tensor.bytes))};
@@ -101,15 +98,15 @@ absl::StatusOr<CallResult> EngineTest::Execute(const Call& call, CallStats* stat
                 stats);
 }
 
-absl::StatusOr<Combined> EngineTest::Add(const std::vector<Term>& terms,
-                                         const CombineOptions& options) {
-  return Commit(
-      [&](Transaction& transaction) { return Sum(engine(), terms, options, transaction); });
+GradientsRef EngineTest::Average(const GradientsRef& gradients) {
+  const SetExpression mean = {"weighted_mean(g)", {{"g", gradients}}};
+  Transaction transaction;
+  return std::get<GradientsRef>(Must(Combine(engine(), mean, {}, transaction)).set);
 }
 
-absl::StatusOr<Combined> EngineTest::Average(const GradientsRef& gradients) {
-  return Commit(
-      [&](Transaction& transaction) { return Mean(engine(), gradients, {}, transaction); });
+OptimizerRef EngineTest::NewOptimizer(const ParametersRef& parameters, RuleDefinition rule) {
+  CallStats stats;
+  return Must(Optimizer::Create(engine(), parameters, std::move(rule), stats));
 }
 
 absl::StatusOr<Stepped> EngineTest::Step(const OptimizerRef& optimizer,

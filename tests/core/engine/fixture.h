@@ -13,7 +13,7 @@
 #include "core/engine/algebra.h"
 #include "core/engine/compute.h"
 #include "core/engine/errors.h"
-#include "core/engine/optimizer.h"
+#include "core/engine/optimizer_step.h"
 
 namespace gradwire {
 
@@ -70,9 +70,9 @@ class EngineTest : public testing::TestWithParam<std::string> {
   }
 
   static absl::StatusOr<CallResult> Execute(const Call& call, CallStats* stats = nullptr);
-  static absl::StatusOr<Combined> Add(const std::vector<Term>& terms,
-                                      const CombineOptions& options = {});
-  static absl::StatusOr<Combined> Average(const GradientsRef& gradients);
+  static GradientsRef Average(const GradientsRef& gradients);
+  static OptimizerRef NewOptimizer(const ParametersRef& parameters, RuleDefinition rule);
+  static RuleDefinition Sgd(double lr) { return {.name = "sgd", .settings = {{"lr", lr}}}; }
   static absl::StatusOr<Stepped> Step(const OptimizerRef& optimizer, const GradientsRef& gradients,
                                       const StepOptions& options = {}, CallStats* stats = nullptr);
 

@@ -295,7 +295,11 @@ TEST(FunctionsTest, KeepTheTypeOfNarrowerFloats) {
 
 TEST(FunctionsTest, EachHasAnExample) {
   // These differ from NumPy's or are random, and have tests of their own.
-  const std::set<std::string> elsewhere = {"normal", "stop_gradient", "uniform"};
+  std::set<std::string> elsewhere = {"normal", "stop_gradient", "uniform"};
+  // These work on whole sets, and are tested through the server.
+  elsewhere.insert({"clip_by_global_norm", "cosine", "count_non_finite", "global_max",
+                    "global_norm", "gram", "median", "pcgrad", "total", "trimmed_mean", "weight",
+                    "weighted_mean"});
   for (const std::string& name : FunctionNames()) {
     const auto calls = [&](const Example& example) { return Calls(example.expression, name); };
     EXPECT_NE(std::any_of(kExamples.begin(), kExamples.end(), calls), elsewhere.contains(name))

@@ -1,0 +1,175 @@
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/algorithm/container.h"
+#include "core/base/status.h"
+#include "core/engine/algebra.h"
+#include "core/engine/errors.h"
+#include "core/engine/table_run.h"
+
+namespace gradwire {
+namespace {
+
+using Form = ExpressionFacts::Form;
+
+// A gradient set that the expression reads.
+struct Source {
+  GradientsRef set;
+  Contributions contributions;
+  double uses = 1;  // How often a plain sum counts it.
+};
+
+std::vector<Source> SourcesOf(const BoundExpression& bound, const ExpressionFacts& facts) {
+  std::vector<Source> sources;
+  for (const BoundExpression::Set& set : bound.sets) {
+    const auto used = facts.uses.find(std::string(set.name));
+    if (!set.is_operand || !set.snapshot.gradients || used == facts.uses.end()) continue;
+    const auto& gradients = std::get<GradientsRef>(set.set);
+    const auto same = absl::c_find_if(sources, [&](auto& each) { return each.set == gradients; });
+    if (same != sources.end()) {
+      same->uses += used->second;
+    } else {
+      sources.push_back({gradients, set.snapshot.gradients->contributions, used->second});
+    }
+  }
+  return sources;
+}
+
+class Combination {
+ public:
+  Combination(BoundExpression bound, const CombineOptions& options, Transaction& transaction)
+      : bound_(std::move(bound)),
+        options_(options),
+        transaction_(transaction),
+        first_(bound_.sets[0]),
+        schema_(*bound_.alignment.schema) {}
+
+  absl::StatusOr<Combined> Run(Engine& engine) && {
+    const bool gives_gradients = first_.snapshot.gradients != nullptr;
+    if (options_.weight && !gives_gradients) {
+      return InvalidRequest("the result is a parameter set, which has no weight");
+    }
+    if (options_.into && schema_.size() > first_.snapshot.schema->size()) {
+      return Failure(Reason::kParametersMismatch, "the union has the parameter ",
+                     Quote(schema_[first_.snapshot.schema->size()].name),
+                     ", which the set to overwrite lacks: ask for the intersection");
+    }
+    const int column = Count(bound_.sets);
+    bound_.table.stages[0].outputs = {{.column = column}};
+    if (!bound_.positions.empty()) {
+      bound_.table.results = {
+          {column, gives_gradients ? TableResult::Form::kGradient : TableResult::Form::kParameter}};
+    }
+    GW_ASSIGN_OR_RETURN(const TableRun run,
+                        TableRun::Prepare(engine, bound_.table, transaction_.stats()));
+    GW_RETURN_IF_ERROR(bound_.CheckWeights(run.facts(0)));
+    GW_ASSIGN_OR_RETURN(std::vector<TableValue> values, run.Run(transaction_.stats()));
+    if (!values.empty()) entries_ = std::move(values[0].entries);
+    return gives_gradients ? ToGradients(run.facts(0)) : ToParameters();
+  }
+
+ private:
+  absl::StatusOr<Combined> ToParameters() {
+    ParameterState state = *first_.snapshot.parameters;
+    state.buffers.resize(schema_.size());
+    state.trainable.resize(schema_.size(), true);
+    for (int i = 0; i < Count(entries_); ++i) {
+      state.buffers[bound_.positions[i]] = std::move(entries_[i].values);
+    }
+    if (options_.into) {
+      ++state.version;
+      auto staged = transaction_.Stage(*std::get<ParametersRef>(first_.set), std::move(state));
+      return Combined{first_.set, {.schema = first_.snapshot.schema, .parameters = staged}};
+    }
+    GW_ASSIGN_OR_RETURN(const ParametersRef created, Clone(schema_, std::move(state)));
+    return Combined{created, SetSnapshot::Of(created)};
+  }
+
+  absl::StatusOr<Combined> ToGradients(const ExpressionFacts& facts) {
+    const GradientSet& like = *std::get<GradientsRef>(first_.set);
+    GradientState state = options_.into ? LeftOut() : GradientState::Empty(schema_);
+    const bool keeps_some = absl::c_any_of(state.entries, std::mem_fn(&Entry::is_present));
+    const std::vector<Source> sources = SourcesOf(bound_, facts);
+    GW_ASSIGN_OR_RETURN(state.contributions, ContributionsOf(sources, facts.form, like));
+    if (keeps_some) AllowForLeftOut(sources, state.contributions);
+    if (options_.weight) state.contributions.weight = options_.weight;
+    for (int i = 0; i < Count(entries_); ++i) {
+      state.entries[bound_.positions[i]] = std::move(entries_[i]);
+    }
+
+    if (options_.into) {
+      auto staged = transaction_.Stage(*std::get<GradientsRef>(first_.set), std::move(state));
+      return Combined{first_.set, {.schema = like.schema(), .gradients = staged}};
+    }
+    const ParametersRef parameters = &schema_ == like.schema().get() ? like.parameters() : nullptr;
+    const auto created =
+        std::make_shared<GradientSet>(bound_.alignment.schema, parameters, std::move(state));
+    return Combined{created, SetSnapshot::Of(created)};
+  }
+
+  // The entries of `into` that the selection or the join leaves out.
+  GradientState LeftOut() const {
+    GradientState state = *first_.snapshot.gradients;
+    for (const Alignment::Row& row : bound_.alignment.rows) {
+      const bool has_operand =
+          first_.is_operand ||
+          absl::c_count(row.places, Alignment::kLacking) + 1 < Count(row.places);
+      if (has_operand) state.entries[row.position] = {};
+    }
+    return state;
+  }
+
+  absl::StatusOr<Contributions> ContributionsOf(absl::Span<const Source> sources, Form form,
+                                                const GradientSet& like) const {
+    const int64_t version = like.LatestVersion();
+    // What is made from parameters alone, such as their change, counts as one gradient.
+    Contributions total;
+    if (sources.empty() && !entries_.empty()) total = Contributions::OfOneGradient(0, version);
+    for (auto [set, contributions, uses] : sources) {
+      if (!set->SharesParametersWith(like)) {
+        contributions.oldest_version = contributions.newest_version = version;
+      } else if (options_.into && set.get() != &like) {
+        GW_RETURN_IF_ERROR(like.CheckFresh(contributions));
+      }
+      total += form == Form::kPlainSum ? contributions.Times(uses) : contributions;
+    }
+    if (form == Form::kMean) {
+      total.weight = 1;
+    } else if (sources.empty() || (sources.size() > 1 && form != Form::kPlainSum)) {
+      total.weight.reset();
+    }
+    return total;
+  }
+
+  // One weight must suit the new entries and the old ones alike.
+  void AllowForLeftOut(absl::Span<const Source> sources, Contributions& contributions) const {
+    const Contributions& old = first_.snapshot.gradients->contributions;
+    const auto weight = contributions.weight == old.weight ? old.weight : std::nullopt;
+    const auto is_into = [&](const Source& source) { return AnySet(source.set) == first_.set; };
+    if (absl::c_none_of(sources, is_into)) contributions += old;
+    contributions.weight = weight;
+  }
+
+  BoundExpression bound_;
+  const CombineOptions& options_;
+  Transaction& transaction_;
+  const BoundExpression::Set& first_;
+  const Schema& schema_;
+  std::vector<Entry> entries_;  // The result's, parallel to the expression's `positions`.
+};
+
+}  // namespace
+
+absl::StatusOr<Combined> Combine(Engine& engine, const SetExpression& expression,
+                                 const CombineOptions& options, Transaction& transaction) {
+  if (options.weight) GW_RETURN_IF_ERROR(CheckFiniteAndNotNegative("the weight", *options.weight));
+  if (options.into) transaction.Lock({ObjectOf(*options.into)});
+  GW_ASSIGN_OR_RETURN(
+      BoundExpression bound,
+      BoundExpression::Create(engine, expression, options.into, transaction.stats()));
+  return Combination(std::move(bound), options, transaction).Run(engine);
+}
+
+}  // namespace gradwire

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "core/device/device.h"
+
+namespace gradwire {
+
+// Which of a tensor's rows a sparse entry holds. The numbers stay on the host, so that the size of
+// a union is known without a sort on the device or a wait for it.
+struct SparseRows {
+  std::vector<int64_t> numbers;  // In range. Rows that repeat add up.
+  int64_t capacity = 0;          // The rows of the buffer. Those past the numbers are zeros.
+  bool is_merged = false;  // Whether the numbers ascend, and the capacity is CapacityFor them.
+
+  // Rounded up, so that few plans serve all counts, and always with a row to spare.
+  static int64_t CapacityFor(int64_t count);
+  // Whether so many distinct rows, of so many, are worth keeping apart.
+  static bool SavesRoom(int64_t count, int64_t of) { return CapacityFor(count) < of; }
+  int64_t DistinctCount() const;
+};
+
+// One parameter's tensor in a set: absent, dense, or zero outside some rows. Cheap to copy.
+struct Entry {
+  BufferRef values;
+  std::shared_ptr<const SparseRows> rows;
+
+  bool is_present() const { return values != nullptr; }
+  bool is_sparse() const { return rows != nullptr; }
+
+  // `values` has a row for each of `numbers`.
+  static Entry OfRows(BufferRef values, std::vector<int64_t> numbers);
+};
+
+// `shape`, with `count` rows.
+inline Shape WithRows(Shape shape, int64_t count) {
+  shape[0] = count;
+  return shape;
+}
+
+void SortDistinct(std::vector<int64_t>& numbers);
+
+}  // namespace gradwire
