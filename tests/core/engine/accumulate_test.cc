@@ -86,7 +86,7 @@ TEST_P(AccumulateTest, NothingChangesWithoutACommit) {
 }
 
 TEST_P(AccumulateTest, AccumulatorRecordsTheVersionsThatItMixes) {
-  const auto optimizer = Must(Optimizer::Create(parameters_, Sgd()));
+  const auto optimizer = NewOptimizer(parameters_, Sgd(0.001));
   Must(Step(optimizer, Gradient("loss = sum(w)", parameters_)));
   ASSERT_TRUE(Accumulate(kMean, Vector({2}), 1.0).ok());
   Must(Step(optimizer, total_));
