@@ -30,7 +30,7 @@ int main(int argc, char** argv) {
       OrExit(client.CreateParameters({{"slope", Vector({0})}, {"offset", Vector({0})}}));
   const gw::Graph graph = OrExit(client.CreateGraph("loss = mean((slope * x + offset - y) ** 2)"));
   const gw::GradientSet total = OrExit(params.CreateAccumulator());
-  const gw::Optimizer optimizer = OrExit(params.CreateOptimizer(gw::Sgd{.learning_rate = 0.25}));
+  const gw::Optimizer optimizer = OrExit(params.CreateOptimizer("sgd", {{"lr", 0.25}}));
 
   const std::pair<gw::Tensor, gw::Tensor> micro_batches[] = {
       {Vector({-1}), Vector({-2})}, {Vector({0, 1, 2}), Vector({1, 4, 7})}};

@@ -1,44 +1,42 @@
 #include "client/cpp/connection.h"
 
-#include <cstdint>
+#include <algorithm>
 #include <limits>
+#include <random>
+#include <utility>
 
-#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "google/protobuf/empty.pb.h"
 #include "google/protobuf/util/time_util.h"
-#include "google/protobuf/wrappers.pb.h"
-#include "gradwire/client.h"
-#include "gradwire/v1/errors.pb.h"
-#include "grpcpp/create_channel.h"
-#include "grpcpp/generic/generic_stub.h"
+#include "gradwire/v1/lifetime.pb.h"
+#include "gradwire/v1/tensor.pb.h"
 
 namespace gradwire::client {
 namespace {
 
-constexpr char kErrorInfoUrl[] = "type.googleapis.com/google.rpc.ErrorInfo";
-constexpr int kMaxMessageBytes = std::numeric_limits<int32_t>::max();
+using google::protobuf::util::TimeUtil;
+
 // Bounds how long a server that has stopped answering can hold up a destructor.
 constexpr absl::Duration kLeaseCallTimeout = absl::Seconds(5);
+constexpr absl::Duration kFirstPause = absl::Milliseconds(5);
+constexpr absl::Duration kLongestPause = absl::Seconds(1);
+constexpr size_t kRememberedIds = 100'000;
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
-  // Otherwise a new channel inherits the back-off of an earlier failed attempt.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // No call has a retry policy, and the retry filter costs time on each.
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+std::string RandomPrefix() {
+  std::random_device random;
+  std::string prefix;
+  for (int i = 0; i < 4; ++i) absl::StrAppend(&prefix, absl::Hex(random(), absl::kZeroPad8));
+  return prefix;
 }
 
 }  // namespace
 
-Connection::Connection(std::string address, absl::Duration call_timeout)
-    : address_(std::move(address)),
+Connection::Connection(std::string address, absl::Duration call_timeout,
+                       absl::Duration retry_timeout)
+    : channel_(std::move(address)),
       call_timeout_(call_timeout),
-      channel_(OpenChannel(address_)),
-      stub_(channel_) {}
+      retry_timeout_(retry_timeout),
+      id_prefix_(RandomPrefix()) {}
 
 Connection::~Connection() {
   if (!keep_alive_.joinable()) return;
@@ -46,96 +44,137 @@ Connection::~Connection() {
   keep_alive_.join();
   v1::RevokeLeaseRequest request;
   request.set_lease(lease_);
+  v1::RevokeLeaseResponse response;
   // A lease that cannot be revoked expires.
-  Call(&Stub::RevokeLease, request, kLeaseCallTimeout).IgnoreError();
+  channel_.Call(request, response, absl::Now() + kLeaseCallTimeout).IgnoreError();
 }
 
 absl::Status Connection::StartLease(absl::Duration ttl, absl::Duration timeout) {
   v1::GrantLeaseRequest request;
-  *request.mutable_ttl() =
-      google::protobuf::util::TimeUtil::NanosecondsToDuration(absl::ToInt64Nanoseconds(ttl));
-  const auto response = Call(&Stub::GrantLease, request, timeout);
-  if (!response.ok()) return response.status();
-  lease_ = response->lease();
+  *request.mutable_ttl() = TimeUtil::NanosecondsToDuration(absl::ToInt64Nanoseconds(ttl));
+  request.mutable_request_id()->set_id(id_prefix_);
+  v1::GrantLeaseResponse response;
+  absl::Status status;
+  Retry(timeout, [&](absl::Time deadline) {
+    status = channel_.Call(request, response, deadline);
+    // A wrong address is reported at once.
+    return channel_.unreachable() ? absl::OkStatus() : status;
+  }).IgnoreError();
+  RETURN_IF_ERROR(status);
+
+  lease_ = response.lease();
+  epoch_ = response.clock().epoch();
+  SetClock(response.clock());
   keep_alive_ = std::thread([this, ttl] { KeepLeaseAlive(ttl / 3); });
   return absl::OkStatus();
 }
 
 void Connection::KeepLeaseAlive(absl::Duration interval) {
-  while (!closing_.WaitForNotificationWithTimeout(interval)) {
+  absl::Duration pause = interval;
+  while (!closing_.WaitForNotificationWithTimeout(pause)) {
+    const Envelope envelope{.release = TakeDropped()};
     v1::KeepLeaseAliveRequest request;
     request.set_lease(lease_);
-    if (absl::IsNotFound(Call(&Stub::KeepLeaseAlive, request, kLeaseCallTimeout).status())) return;
-  }
-}
-
-void Connection::Drop(std::string handle) {
-  absl::MutexLock lock(&mutex_);
-  dropped_.push_back(std::move(handle));
-}
-
-void Connection::TakeDropped(Handles& handles) {
-  absl::MutexLock lock(&mutex_);
-  for (std::string& handle : dropped_) handles.Add(std::move(handle));
-  dropped_.clear();
-}
-
-absl::StatusOr<bool> Connection::CheckHealth() {
-  // On the wire these are a HealthCheckRequest for the whole server and a HealthCheckResponse.
-  using google::protobuf::Empty;
-  using google::protobuf::Int32Value;
-  constexpr int kServing = 1;
-
-  grpc::ClientContext context;
-  SetDeadline(context, call_timeout_);
-  grpc::CompletionQueue queue;
-  grpc::TemplatedGenericStub<Empty, Int32Value> stub(channel_);
-  const auto call =
-      stub.PrepareUnaryCall(&context, "/grpc.health.v1.Health/Check", Empty(), &queue);
-  Int32Value response;
-  grpc::Status status;
-  call->StartCall();
-  call->Finish(&response, &status, &status);
-  void* tag = nullptr;
-  bool completed = false;
-  queue.Next(&tag, &completed);
-  if (!status.ok()) return Translate(status);
-  return response.value() == kServing;
-}
-
-void Connection::SetReplyFormat(v1::ReplyFormat& format) {
-  format.set_encoding(v1::ENCODING_BYTES);
-  format.set_max_bytes(kMaxMessageBytes);
-}
-
-void Connection::SetDeadline(grpc::ClientContext& context, absl::Duration timeout) {
-  if (timeout != absl::InfiniteDuration()) {
-    context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
-  }
-}
-
-absl::Status Connection::Translate(const grpc::Status& status) const {
-  const auto code = static_cast<absl::StatusCode>(status.error_code());
-  v1::RpcStatus details;
-  if (details.ParseFromString(status.error_details())) {
-    for (const google::protobuf::Any& detail : details.details()) {
-      if (detail.type_url() != kErrorInfoUrl) continue;
-      absl::Status result(code, status.error_message());
-      result.SetPayload(kErrorInfoUrl, absl::Cord(detail.value()));
-      return result;
+    Complete(envelope, request);
+    v1::KeepLeaseAliveResponse response;
+    const absl::Status status = channel_.Call(request, response, absl::Now() + kLeaseCallTimeout);
+    if (absl::IsNotFound(status)) return;
+    if (status.ok()) {
+      SetClock(response.clock());
+      pause = interval;
+    } else {
+      ReturnDropped(envelope.release);
+      pause = std::min(interval / 4, kLongestPause);
     }
   }
-  // The failure is gRPC's own, and its messages don't say who was called.
-  const bool unanswered =
-      code == absl::StatusCode::kUnavailable || code == absl::StatusCode::kDeadlineExceeded;
-  return {code, absl::StrCat(unanswered ? "no answer from a Gradwire server at " : "calling ",
-                             address_, ": ", status.error_message())};
 }
 
-std::string ErrorReason(const absl::Status& status) {
-  v1::ErrorInfo info;
-  const auto payload = status.GetPayload(kErrorInfoUrl);
-  return payload && info.ParseFromString(std::string(*payload)) ? info.reason() : "";
+void Connection::Retain(const std::string& handle) {
+  absl::MutexLock lock(&mutex_);
+  ++reference_counts_[handle];
+}
+
+void Connection::Drop(const std::string& handle) {
+  absl::MutexLock lock(&mutex_);
+  const auto count = reference_counts_.find(handle);
+  if (--count->second > 0) return;
+  reference_counts_.erase(count);
+  dropped_.push_back(handle);
+}
+
+absl::Status Connection::ReleaseNow(const std::string& handle) {
+  v1::ReleaseRequest request;
+  request.add_handles(handle);
+  return Call<v1::ReleaseResponse>(std::move(request)).status();
+}
+
+std::vector<std::string> Connection::TakeDropped() {
+  absl::MutexLock lock(&mutex_);
+  return std::exchange(dropped_, {});
+}
+
+void Connection::ReturnDropped(const std::vector<std::string>& handles) {
+  absl::MutexLock lock(&mutex_);
+  dropped_.insert(dropped_.end(), handles.begin(), handles.end());
+}
+
+absl::Status Connection::Retry(absl::Duration timeout, Attempt attempt) const {
+  const absl::Time deadline = absl::Now() + timeout;
+  // Only the time between attempts counts, since a call may rightly run for long.
+  absl::Duration patience = retry_timeout_;
+  for (absl::Duration pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
+    absl::Status status = attempt(deadline);
+    if (!IsTransient(status)) return status;
+    const absl::Time failed_at = absl::Now();
+    const absl::Time give_up_at = std::min(deadline, failed_at + patience);
+    if (failed_at + pause >= give_up_at) return status;
+    absl::SleepFor(pause);
+    if (!channel_.Reconnect(give_up_at)) return status;
+    patience -= absl::Now() - failed_at;
+  }
+}
+
+void Connection::SetClock(const v1::ServerClock& clock) {
+  absl::MutexLock lock(&mutex_);
+  server_time_ = absl::FromUnixNanos(TimeUtil::TimestampToNanoseconds(clock.now()));
+  server_time_arrival_ = std::chrono::steady_clock::now();
+}
+
+std::optional<Envelope::Ticket> Connection::IssueTicket(Effect effect) {
+  if (effect == Effect::kReads) return std::nullopt;
+  absl::MutexLock lock(&mutex_);
+  const auto elapsed = std::chrono::steady_clock::now() - server_time_arrival_;
+  return Envelope::Ticket{.id = absl::StrCat(id_prefix_, "-", ++ticket_count_),
+                          .issue_time = server_time_ + absl::FromChrono(elapsed)};
+}
+
+void Connection::Stamp(const Envelope::Ticket& ticket, v1::RequestId& request_id) {
+  absl::Time issue_time = ticket.issue_time;
+  if (request_id.id().empty()) {
+    request_id.set_id(ticket.id);
+  } else {
+    issue_time = FirstIssueTime(request_id.id(), issue_time);
+  }
+  request_id.set_epoch(epoch_);
+  *request_id.mutable_issue_time() =
+      TimeUtil::NanosecondsToTimestamp(absl::ToUnixNanos(issue_time));
+}
+
+absl::Time Connection::FirstIssueTime(const std::string& chosen_id, absl::Time now) {
+  absl::MutexLock lock(&mutex_);
+  const auto [entry, is_new] = first_issue_times_.emplace(chosen_id, now);
+  if (is_new) chosen_ids_.push_back(chosen_id);
+  if (chosen_ids_.size() > kRememberedIds) {
+    first_issue_times_.erase(chosen_ids_.front());
+    chosen_ids_.pop_front();
+  }
+  return entry->second;
+}
+
+void Connection::CompleteFormat(v1::ReplyFormat& format) {
+  format.set_encoding(v1::ENCODING_BYTES);
+  // A call that can fall back on a download has set a limit.
+  if (format.max_bytes() == 0) format.set_max_bytes(std::numeric_limits<int32_t>::max());
 }
 
 }  // namespace gradwire::client

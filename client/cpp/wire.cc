@@ -17,14 +17,27 @@ Tensor TakeTensor(v1::Tensor& message) {
 
 }  // namespace
 
-void Encode(const std::vector<std::string>& names, WireNames& message) {
-  message.Add(names.begin(), names.end());
+void Encode(const Names& names, WireNames& message) { message.Add(names.begin(), names.end()); }
+
+void Encode(const Naming& naming, v1::Lifetime& message) {
+  if (!naming.name.empty()) message.set_name(naming.name);
+  message.set_open_existing(naming.exist_ok);
 }
 
 void Encode(const Tensor& tensor, v1::Tensor& message) {
   message.set_dtype(static_cast<v1::Dtype>(tensor.dtype()));
   message.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
   message.mutable_data()->assign(tensor.bytes().data(), tensor.bytes().size());
+}
+
+void Encode(const Constants::mapped_type& value, v1::Constant& message) {
+  if (const auto* flag = std::get_if<bool>(&value)) {
+    message.set_bool_value(*flag);
+  } else if (const auto* integer = std::get_if<int64_t>(&value)) {
+    message.set_int_value(*integer);
+  } else {
+    message.set_float_value(std::get<double>(value));
+  }
 }
 
 void Encode(const Bindings& bindings, v1::Computation& message) {
@@ -43,16 +56,7 @@ void Encode(const Bindings& bindings, v1::Computation& message) {
 }
 
 void Encode(const Constants& constants, v1::Computation& message) {
-  for (const auto& [name, value] : constants) {
-    v1::Constant& constant = (*message.mutable_constants())[name];
-    if (const auto* flag = std::get_if<bool>(&value)) {
-      constant.set_bool_value(*flag);
-    } else if (const auto* integer = std::get_if<int64_t>(&value)) {
-      constant.set_int_value(*integer);
-    } else {
-      constant.set_float_value(std::get<double>(value));
-    }
-  }
+  for (const auto& [name, value] : constants) Encode(value, (*message.mutable_constants())[name]);
 }
 
 Stats Decode(const v1::CallStats& message) {
@@ -68,6 +72,8 @@ Stats Decode(const v1::CallStats& message) {
 Contributions Decode(const v1::Contributions& message) {
   Contributions contributions{.count = message.count()};
   if (message.has_weight()) contributions.weight = message.weight();
+  if (message.has_oldest_version()) contributions.oldest_version = message.oldest_version();
+  if (message.has_newest_version()) contributions.newest_version = message.newest_version();
   return contributions;
 }
 

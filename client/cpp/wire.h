@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "gradwire/graph.h"
 #include "gradwire/v1/computation.pb.h"
@@ -13,10 +12,18 @@ namespace gradwire::client {
 using WireNames = google::protobuf::RepeatedPtrField<std::string>;
 using WireTensors = google::protobuf::RepeatedPtrField<v1::NamedTensor>;
 
-void Encode(const std::vector<std::string>& names, WireNames& message);
+void Encode(const Names& names, WireNames& message);
+void Encode(const Naming& naming, v1::Lifetime& message);
 void Encode(const Tensor& tensor, v1::Tensor& message);
+void Encode(const Constants::mapped_type& value, v1::Constant& message);
 void Encode(const Bindings& bindings, v1::Computation& message);
 void Encode(const Constants& constants, v1::Computation& message);
+
+// Without one, the connection chooses.
+template <typename Request>
+void SetRequestId(const RequestId& id, Request& request) {
+  if (!id.empty()) request.mutable_request_id()->set_id(id);
+}
 
 Stats Decode(const v1::CallStats& message);
 Contributions Decode(const v1::Contributions& message);

@@ -1,88 +1,11 @@
-// The C++ client against a real server process.
-#include "gradwire/client.h"
-
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
-#include <cstdio>
-#include <optional>
-#include <string>
-#include <vector>
-
+// Graphs, lifetimes, names and errors.
 #include "absl/time/clock.h"
+#include "tests/client/fixture.h"
 
 namespace gradwire::client {
 namespace {
 
-using ::testing::ElementsAre;
-using ::testing::HasSubstr;
-
-class ServerProcess {
- public:
-  ServerProcess() {
-    int output[2];
-    if (pipe(output) != 0) return;
-    id_ = fork();
-    if (id_ == 0) {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);  // A test that crashes must not leave it behind.
-      dup2(output[1], STDOUT_FILENO);
-      execl(GRADWIRE_SERVER_PATH, GRADWIRE_SERVER_PATH, "--device=cpu", "--listen=127.0.0.1:0",
-            "--metrics-listen=off", nullptr);
-      _exit(127);
-    }
-    close(output[1]);
-    FILE* announcement = fdopen(output[0], "r");
-    char address[64];
-    if (fscanf(announcement, "%*s listening grpc=%63s", address) == 1) address_ = address;
-    fclose(announcement);
-  }
-
-  ~ServerProcess() { Stop(); }
-
-  void Stop() {
-    if (id_ <= 0) return;
-    kill(id_, SIGKILL);
-    waitpid(id_, nullptr, 0);
-    id_ = 0;
-  }
-
-  const std::string& address() const { return address_; }
-
- private:
-  pid_t id_ = 0;
-  std::string address_;
-};
-
-Tensor Vector(const std::vector<float>& values) {
-  return Tensor::Of<float>({std::ssize(values)}, values);
-}
-
-// `value()` throws on a failure, which fails the test with the status's message.
-std::vector<float> Values(const std::optional<Tensor>& tensor) {
-  return tensor.value().ToVector<float>().value();
-}
-
-template <typename Set>
-std::vector<float> Fetch(const absl::StatusOr<Set>& set, const std::string& name) {
-  return Values(set.value().Fetch({name}).value().at(name));
-}
-
-class ClientTest : public ::testing::Test {
- protected:
-  GradientSet GradientAt(const std::vector<float>& x, const GradientOptions& options = {}) {
-    return graph_.Gradient(params_, {{"x", Vector(x)}}, options).value().grads.at(0);
-  }
-
-  ServerProcess server_;
-  const Client client_ = Client::Connect(server_.address()).value();
-  const Parameters params_ =
-      client_.CreateParameters({{"w", Vector({1, 2})}, {"s", Vector({1})}}, {"s"}).value();
-  const Graph graph_ = client_.CreateGraph("y = w * x * s\nloss = sum(y)").value();
-};
+using ClientTest = Fixture;
 
 TEST_F(ClientTest, GradientHasTheValueTheEntriesAndTheCost) {
   const GradientResult result = graph_.Gradient(params_, {{"x", Vector({3, 4})}}).value();
@@ -91,7 +14,7 @@ TEST_F(ClientTest, GradientHasTheValueTheEntriesAndTheCost) {
   EXPECT_THAT(Values(grads.at("w")), ElementsAre(3, 4));
   EXPECT_FALSE(grads.at("s").has_value());
   EXPECT_GE(result.stats.launches, 1);
-  EXPECT_EQ(result.stats.device, "cpu");
+  EXPECT_EQ(result.stats.device, client_.Info().value().device);
 }
 
 TEST_F(ClientTest, OneCallGivesTheGradientByInlineTensors) {
@@ -99,37 +22,6 @@ TEST_F(ClientTest, OneCallGivesTheGradientByInlineTensors) {
       client_.Gradient("y = w * w", {{"w", Vector({1, 2})}}, {}, {.cotangent = Vector({1, 10})})
           .value();
   EXPECT_THAT(Values(result.input_grads.at("w")), ElementsAre(2, 40));
-}
-
-TEST_F(ClientTest, AccumulatesWeightedMicroBatchesAndSteps) {
-  const GradientSet total = params_.CreateAccumulator().value();
-  GradientAt({8, 0}, {.into = total});
-  GradientAt({0, 4}, {.into = total, .weight = 3});
-  EXPECT_THAT(Fetch(total.Mean(), "w"), ElementsAre(2, 3));
-
-  const Optimizer optimizer = params_.CreateOptimizer(Sgd{.learning_rate = 0.5}).value();
-  const StepResult step = optimizer.Step(total, {.average = true, .clear = true}).value();
-  EXPECT_EQ(step.contributions.weight, 4);
-  EXPECT_EQ(total.Describe().value().count, 0);
-  EXPECT_THAT(Fetch<Parameters>(params_, "w"), ElementsAre(0, 0.5));
-}
-
-TEST_F(ClientTest, AdamWsFirstStepIsTheRateAgainstTheSign) {
-  const AdamW rule{.learning_rate = 0.25, .epsilon = 0, .weight_decay = 0};
-  ASSERT_TRUE(params_.CreateOptimizer(rule).value().Step(GradientAt({8, -2})).ok());
-  EXPECT_THAT(Fetch<Parameters>(params_, "w"),
-              ElementsAre(::testing::FloatEq(0.75), ::testing::FloatEq(2.25)));
-}
-
-TEST_F(ClientTest, SetsAddSubtractAndScale) {
-  const GradientSet a = GradientAt({1, 2});
-  const GradientSet b = GradientAt({10, 20});
-  EXPECT_THAT(Fetch(a + b, "w"), ElementsAre(11, 22));
-  EXPECT_THAT(Fetch(a - b, "w"), ElementsAre(-9, -18));
-  EXPECT_THAT(Fetch(3 * a, "w"), ElementsAre(3, 6));
-  ASSERT_TRUE(a.Add(b, 0.5).ok());
-  ASSERT_TRUE(a.Scale(2).ok());
-  EXPECT_THAT(Fetch<GradientSet>(a, "w"), ElementsAre(12, 24));
 }
 
 TEST_F(ClientTest, EachTargetHasItsOwnNamesAndWeight) {
@@ -141,17 +33,17 @@ TEST_F(ClientTest, EachTargetHasItsOwnNamesAndWeight) {
                                     .Gradient("n = sum(w)\nloss = k * sum(w * other.w * other.v)",
                                               {params_, {"other", other}}, {}, options)
                                     .value();
-  EXPECT_THAT(Fetch<GradientSet>(result.grads.at(0), "v"), ElementsAre(9, 18));
+  EXPECT_THAT(Fetch(result.grads.at(0), "v"), ElementsAre(9, 18));
   EXPECT_FALSE(result.grads.at(0).Fetch().value().at("w").has_value());
-  EXPECT_THAT(Fetch<GradientSet>(result.grads.at(1), "w"), ElementsAre(3, 3));
+  EXPECT_THAT(Fetch(result.grads.at(1), "w"), ElementsAre(3, 3));
 }
 
 TEST_F(ClientTest, EvaluateKeepsOutputsAndUpdatesFrozenTensors) {
   const RunOptions options{.keep = {"y"}, .updates = {{params_, "s", "twice"}}};
   const Graph graph = client_.CreateGraph("y = w + s\ntwice = 2 * s").value();
   const RunResult result = graph.Evaluate(params_, {}, options).value();
-  EXPECT_THAT(Fetch<Parameters>(result.kept.value(), "y"), ElementsAre(2, 3));
-  EXPECT_THAT(Fetch<Parameters>(params_, "s"), ElementsAre(2));
+  EXPECT_THAT(Fetch(result.kept.value(), "y"), ElementsAre(2, 3));
+  EXPECT_THAT(Fetch(params_, "s"), ElementsAre(2));
 }
 
 TEST_F(ClientTest, DroppedHandlesAreReleasedByTheNextCallThatSucceeds) {
@@ -179,19 +71,50 @@ TEST_F(ClientTest, AFailureHasTheServersCodeAndReason) {
   ASSERT_TRUE(params_.Release().ok());
   const absl::Status status = params_.Fetch().status();
   EXPECT_EQ(status.code(), absl::StatusCode::kNotFound);
-  EXPECT_EQ(ErrorReason(status), "HANDLE_NOT_FOUND");
+  EXPECT_EQ(ReasonOf(status), ErrorReason::kHandleNotFound);
 }
 
-TEST_F(ClientTest, TensorsMayExceedGrpcsDefaultLimit) {
-  const std::vector<float> values(3'000'000, 0.5);
-  EXPECT_TRUE(Fetch(client_.CreateParameters({{"x", Vector(values)}}), "x") == values);
+TEST_F(ClientTest, NamedObjectsOutliveTheirClient) {
+  {
+    const Client other = Client::Connect(server_.address()).value();
+    const Parameters model = other.CreateParameters({{"w", Vector({1})}}, {.name = "m"}).value();
+    other.CreateGraph("loss = sum(3 * w)", {.name = "graph"}).value();
+    model.CreateAccumulator({.name = "total"}).value();
+    model.CreateOptimizer("sgd", {{"lr", 1}}, {.name = "sgd"}).value();
+    model.Clone("first").value();
+    other.Combine<Parameters>({"2 * p", {{"p", model}}}, {.name = "twice"}).value();
+    model.Fetch().value();
+  }
+  EXPECT_THAT(client_.ListNames().value(),
+              ElementsAre("first", "graph", "m", "sgd", "total", "twice"));
+  const Parameters model = client_.Open<Parameters>("m").value();
+  const GradientSet total = client_.Open<GradientSet>("total").value();
+  client_.Open<Graph>("graph").value().Gradient(model, {}, {.into = total}).value();
+  client_.Open<Optimizer>("sgd").value().Step(total).value();
+  EXPECT_THAT(Fetch(model), ElementsAre(-2));
+
+  ASSERT_OK(total.Release());
+  EXPECT_EQ(ReasonOf(client_.Open<GradientSet>("total")), ErrorReason::kNameNotFound);
+  EXPECT_EQ(MessageOf(client_.Open<Graph>("m")), "'m' is a parameter set, not a graph");
 }
 
-TEST_F(ClientTest, AStoppedServerIsUnavailableAndNamed) {
-  server_.Stop();
-  const absl::Status status = params_.Fetch().status();
-  EXPECT_EQ(status.code(), absl::StatusCode::kUnavailable);
-  EXPECT_THAT(std::string(status.message()), HasSubstr(server_.address()));
+TEST_F(ClientTest, ExistOkOpensWhatIsThere) {
+  const auto create = [&](const std::vector<float>& w, bool exist_ok) {
+    return client_.CreateParameters({{"w", Vector(w)}}, {.name = "model", .exist_ok = exist_ok});
+  };
+  const Parameters model = create({1}, true).value();
+  EXPECT_THAT(Fetch(create({5}, true)), ElementsAre(1));
+  EXPECT_EQ(ReasonOf(create({5}, false)), ErrorReason::kNameTaken);
+  EXPECT_EQ(ReasonOf(create({5, 6}, true)), ErrorReason::kNameTaken);
+
+  const AccumulatorOptions shared{.name = "total", .exist_ok = true};
+  EXPECT_EQ(model.CreateAccumulator(shared).value().id(),
+            model.CreateAccumulator(shared).value().id());
+}
+
+TEST_F(ClientTest, ListsMoreNamesThanFitOnAPage) {
+  for (int i = 0; i < 1001; ++i) params_.Clone(std::to_string(i)).value();
+  EXPECT_EQ(client_.ListNames().value().size(), 1001);
 }
 
 TEST(TensorTest, ElementsComeOutOnlyAsTheirOwnType) {

@@ -6,7 +6,8 @@
 //   auto result = graph->Gradient(*params, {{"x", Tensor::Of<float>({2}, {3, 4})}});
 //   auto gradients = result->grads[0].Fetch();
 //
-// Every call blocks, and is thread-safe. A failure has the server's status code and message.
+// Every call blocks, and is thread-safe. A failure has the server's status code and message, and
+// ReasonOf says more. A call whose connection fails is sent again, and still happens once.
 #pragma once
 
 #include <cstdint>
@@ -19,29 +20,49 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "gradwire/algebra.h"
+#include "gradwire/errors.h"
 #include "gradwire/graph.h"
-#include "gradwire/handles.h"
+#include "gradwire/handle.h"
+#include "gradwire/optimizer.h"
+#include "gradwire/pipeline.h"
+#include "gradwire/sets.h"
 #include "gradwire/tensor.h"
 
 namespace gradwire::client {
+
+class Connection;
 
 inline constexpr char kDefaultAddress[] = "127.0.0.1:50051";
 
 struct ConnectOptions {
   absl::Duration connect_timeout = absl::Seconds(10);
-  // The deadline of each later call.
+  // The deadline of each later call, its retries included.
   absl::Duration call_timeout = absl::InfiniteDuration();
   // How long the server keeps this client's objects if the client dies.
   absl::Duration lease_ttl = absl::Seconds(60);
+  // How long a call keeps trying after its connection has failed. Zero never retries.
+  absl::Duration retry_timeout = absl::Seconds(10);
+};
+
+struct ParametersOptions {
+  // Integer and bool tensors are always frozen.
+  Names frozen;
+  // These two are as in Naming.
+  std::string name;
+  bool exist_ok = false;
 };
 
 struct InitializerOptions {
   // The variables that become parameters. Empty means all of them.
-  std::vector<std::string> outputs;
-  std::vector<std::string> frozen;
+  Names outputs;
+  Names frozen;
   Bindings inputs;
   Constants constants;
   std::optional<int64_t> seed;
+  // These two are as in Naming.
+  std::string name;
+  bool exist_ok = false;
 };
 
 struct ServerInfo {
@@ -59,27 +80,51 @@ struct ServerInfo {
 };
 
 // A connection and a lease, which a background thread renews. Copies share them. Once the client
-// and all its handles are gone, the lease is revoked, which frees everything made through it.
+// and all its handles are gone, the lease is revoked, which frees all that was made
+// through it without a name.
 class Client {
  public:
   // UNAVAILABLE at once if nothing listens at `address`, which is HOST:PORT.
   static absl::StatusOr<Client> Connect(const std::string& address,
                                         const ConnectOptions& options = {});
 
-  // Puts tensors on the device. Integer and bool ones are always frozen.
+  // Puts tensors on the device.
   absl::StatusOr<Parameters> CreateParameters(const NamedTensors& tensors,
-                                              const std::vector<std::string>& frozen = {}) const;
+                                              const ParametersOptions& options = {}) const;
 
   // Makes parameters on the device by running a graph, such as "w = zeros((784, 10))".
   absl::StatusOr<Parameters> InitializeParameters(const std::string& text,
                                                   const InitializerOptions& options = {}) const;
 
-  absl::StatusOr<Graph> CreateGraph(const std::string& text) const;
+  absl::StatusOr<Graph> CreateGraph(const std::string& text, const Naming& naming = {}) const;
 
   // As Graph::Gradient, from a graph's text. With inline tensors it is one call and no handle.
   absl::StatusOr<GradientResult> Gradient(const std::string& text, const Bindings& params,
                                           const Bindings& inputs = {},
                                           const GradientOptions& options = {}) const;
+
+  // Computes a set from others, in one call. The result is `options.into`, or else a new
+  // GradientSet, or new Parameters if no operand is a gradient set. `Result` must say which.
+  template <typename Result = GradientSet>
+  absl::StatusOr<Result> Combine(const Expression& expression,
+                                 const CombineOptions& options = {}) const;
+
+  // Computes numbers from sets, in one call.
+  absl::StatusOr<Measurement> Measure(const Expression& expression,
+                                      const MeasureOptions& options = {}) const;
+
+  // The Parameters, Graph, GradientSet or Optimizer of that name.
+  template <typename Object>
+  absl::StatusOr<Object> Open(const std::string& name) const;
+
+  // The names of all shared objects, sorted.
+  absl::StatusOr<std::vector<std::string>> ListNames() const;
+
+  // Holds its steps back until they are waited for, and sends them in one round trip.
+  Pipeline Batch(const RequestId& request_id = "") const;
+
+  // Sends each step at once, some way ahead of the replies.
+  Pipeline Stream() const;
 
   absl::StatusOr<ServerInfo> Info() const;
 
@@ -97,8 +142,5 @@ struct ServerStatus {
 
 // Asks a server how it is, without taking a lease.
 absl::StatusOr<ServerStatus> GetServerStatus(const std::string& address, absl::Duration timeout);
-
-// The server's reason for a failure, such as "HANDLE_NOT_FOUND". Empty if it gave none.
-std::string ErrorReason(const absl::Status& status);
 
 }  // namespace gradwire::client

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <initializer_list>
-#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -11,7 +10,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "gradwire/handles.h"
+#include "gradwire/handle.h"
+#include "gradwire/sets.h"
 #include "gradwire/tensor.h"
 
 namespace gradwire::client {
@@ -51,20 +51,18 @@ struct Update {
   std::string output;
 };
 
-// Known at compile time: each new value compiles a new plan.
-using Constants = std::map<std::string, std::variant<bool, int64_t, double>>;
-
 struct RunOptions {
   // Variables to return. Evaluate's default is `loss`, or else the graph's last variable.
-  std::vector<std::string> outputs;
+  Names outputs;
   // Variables to leave on the device, in RunResult::kept.
-  std::vector<std::string> keep;
+  Names keep;
   std::vector<Update> updates;
   Constants constants;
   // Of the graph's random numbers. Unset, the server draws one.
   std::optional<int64_t> seed;
   // Asks a GPU for the same bits every time, even where that is slower.
   bool deterministic = false;
+  RequestId request_id;
 };
 
 struct RunResult {
@@ -81,7 +79,7 @@ struct RunResult {
 struct Target {
   Parameters parameters;
   // Empty means all its trainable tensors.
-  std::vector<std::string> names;
+  Names names;
   std::optional<GradientSet> into;
   std::optional<double> weight;
   std::string weight_output;
@@ -114,7 +112,7 @@ struct GradientResult : RunResult {
 // A parsed program in the graph language.
 class Graph : public Handle {
  public:
-  using Handle::Handle;
+  explicit Graph(Handle handle) : Handle(std::move(handle)) {}
 
   absl::StatusOr<RunResult> Evaluate(const Bindings& params, const Bindings& inputs = {},
                                      const RunOptions& options = {}) const;

@@ -8,6 +8,7 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -43,8 +44,8 @@ constexpr Dtype DtypeOf() {
 
 using Shape = std::vector<int64_t>;
 
-// A dense row-major tensor in host memory. Immutable, and copies share their elements. The server
-// checks that the elements match the shape, in the call that sends them.
+// A dense row-major tensor in host memory. Immutable, and copies share their elements. The call
+// that sends them checks that they match the shape.
 class Tensor {
  public:
   // `bytes` holds little-endian elements. This is the way to make a 16-bit tensor.
@@ -86,5 +87,22 @@ using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 using TensorMap = std::map<std::string, Tensor>;
 // No value means absent, which differs from zero.
 using GradientMap = std::map<std::string, std::optional<Tensor>>;
+
+// A gradient that is zero outside some of its parameter's rows.
+struct SparseRows {
+  // An integer vector: which row each of `values`' rows is. Repeated ones add up.
+  Tensor rows;
+  Tensor values;
+};
+
+// As GradientMap, but an entry may be sparse. std::monostate means absent.
+using GradientEntries = std::map<std::string, std::variant<std::monostate, Tensor, SparseRows>>;
+
+// Names of tensors. Where a call picks from a set, they may be patterns with `*` and `?`, and none
+// means all.
+using Names = std::vector<std::string>;
+
+// Known at compile time: each new value compiles a new plan.
+using Constants = std::map<std::string, std::variant<bool, int64_t, double>>;
 
 }  // namespace gradwire::client

@@ -1,0 +1,76 @@
+// The client's only contact with gRPC, whose headers are slow to build.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace grpc {
+class Channel;
+}
+
+namespace gradwire::v1 {
+class DownloadRequest;
+class DownloadResponse;
+class RunStreamRequest;
+class RunStreamResponse;
+class UploadRequest;
+class UploadResponse;
+}  // namespace gradwire::v1
+
+namespace gradwire::client {
+
+// One call of RunStream. One thread may write while another reads, and any may cancel.
+class StreamCall {
+ public:
+  virtual ~StreamCall() = default;
+
+  // These two return false once the call has ended.
+  virtual bool Write(const v1::RunStreamRequest& request) = 0;
+  virtual bool Read(v1::RunStreamResponse& response) = 0;
+  virtual void CloseWrites() = 0;
+  virtual void Cancel() = 0;
+  // Call it once, after Read has returned false and the writer has stopped.
+  virtual absl::Status Finish() = 0;
+};
+
+// Makes single attempts at calls to one server. Thread-safe.
+class Channel {
+ public:
+  explicit Channel(std::string address);
+
+  // Calls the method that the request's type is named after.
+  absl::Status Call(const google::protobuf::Message& request, google::protobuf::Message& response,
+                    absl::Time deadline) const;
+
+  // `send` is given a function that writes one message, and is false once the call has ended.
+  using UploadWriter = absl::FunctionRef<bool(const v1::UploadRequest&)>;
+  absl::Status Upload(absl::FunctionRef<void(UploadWriter)> send, v1::UploadResponse& response,
+                      absl::Time deadline) const;
+
+  absl::Status Download(const v1::DownloadRequest& request,
+                        absl::FunctionRef<void(const v1::DownloadResponse&)> receive,
+                        absl::Time deadline) const;
+
+  std::unique_ptr<StreamCall> StartStream() const;
+
+  absl::StatusOr<bool> CheckHealth(absl::Time deadline) const;
+
+  // Whether the last try to connect failed, which differs from a connection that broke.
+  bool unreachable() const;
+  // False if there is still no connection at the deadline.
+  bool Reconnect(absl::Time deadline) const;
+
+ private:
+  const std::string address_;
+  const std::shared_ptr<grpc::Channel> channel_;
+};
+
+}  // namespace gradwire::client

@@ -1,0 +1,221 @@
+#include "client/cpp/transfer.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/cpp/connection.h"
+#include "client/cpp/reference.h"
+#include "client/cpp/wire.h"
+#include "gradwire/v1/transfer.pb.h"
+
+namespace gradwire::client {
+namespace {
+
+constexpr size_t kChunkBytes = size_t{1} << 20;
+
+size_t ElementBytes(Dtype dtype) {
+  switch (dtype) {
+    case Dtype::kBool:
+    case Dtype::kUint8: return 1;
+    case Dtype::kFloat16:
+    case Dtype::kBFloat16: return 2;
+    case Dtype::kInt32:
+    case Dtype::kFloat32: return 4;
+    case Dtype::kInt64:
+    case Dtype::kFloat64: break;
+  }
+  return 8;
+}
+
+// It wraps round for a shape that the server refuses anyway.
+size_t SizeBytes(Dtype dtype, const Shape& shape) {
+  size_t size_bytes = ElementBytes(dtype);
+  for (const int64_t extent : shape) size_bytes *= static_cast<size_t>(extent);
+  return size_bytes;
+}
+
+size_t WireBytes(const std::string& name, const Tensor& tensor) {
+  constexpr size_t kOverheadBytes = 64;
+  return kOverheadBytes + name.size() + tensor.bytes().size();
+}
+
+// The server sees only the total of the bytes, in which one tensor's excess can hide another's
+// lack.
+absl::Status CheckSize(const std::string& name, const Tensor& tensor) {
+  if (tensor.bytes().size() == SizeBytes(tensor.dtype(), tensor.shape())) return absl::OkStatus();
+  return Failure(absl::StatusCode::kInvalidArgument,
+                 absl::StrCat("the ", tensor.bytes().size(), " bytes of '", absl::CEscape(name),
+                              "' don't fit ", DtypeName(tensor.dtype()), "[",
+                              absl::StrJoin(tensor.shape(), ", "), "]"),
+                 "INVALID_TENSOR");
+}
+
+void WriteChunks(const NamedTensors& tensors, Channel::UploadWriter write) {
+  v1::UploadRequest message;
+  std::string& chunk = *message.mutable_chunk();
+  for (const auto& [name, tensor] : tensors) {
+    for (absl::string_view rest = tensor.bytes(); !rest.empty();) {
+      const size_t count = std::min(rest.size(), kChunkBytes - chunk.size());
+      chunk.append(rest.data(), count);
+      rest.remove_prefix(count);
+      if (chunk.size() < kChunkBytes) continue;
+      if (!write(message)) return;
+      chunk.clear();
+    }
+  }
+  if (!chunk.empty()) write(message);
+}
+
+// Puts the messages of one download together.
+class Assembly {
+ public:
+  void Receive(const v1::DownloadResponse& message) {
+    for (const v1::TensorHeader& header : message.header().tensors()) Expect(header);
+    for (absl::string_view rest = message.chunk(); !rest.empty();) {
+      if (next_ == parts_.size()) {
+        has_excess_ = true;
+        return;
+      }
+      rest.remove_prefix(parts_[next_].Append(rest));
+      if (parts_[next_].full()) ++next_;
+    }
+  }
+
+  absl::StatusOr<GradientEntries> Finish() && {
+    if (has_excess_ || !std::all_of(parts_.begin(), parts_.end(), std::mem_fn(&Part::full))) {
+      return absl::DataLossError("the downloaded bytes don't match their tensors");
+    }
+    GradientEntries entries;
+    auto part = parts_.begin();
+    const auto take = [&] { return (part++)->TakeTensor(); };
+    for (const v1::TensorHeader& header : headers_) {
+      auto& entry = entries[header.name()];
+      if (header.absent()) continue;
+      if (header.has_row_count()) {
+        entry = SparseRows{.rows = take(), .values = take()};
+      } else {
+        entry = take();
+      }
+    }
+    return entries;
+  }
+
+ private:
+  // The elements of one tensor.
+  struct Part {
+    bool full() const { return bytes.size() == SizeBytes(dtype, shape); }
+
+    // Returns how many of them it needed.
+    size_t Append(absl::string_view more) {
+      const size_t size_bytes = SizeBytes(dtype, shape);
+      if (bytes.empty()) bytes.reserve(size_bytes);
+      const size_t count = std::min(more.size(), size_bytes - bytes.size());
+      bytes.append(more.data(), count);
+      return count;
+    }
+
+    Tensor TakeTensor() { return {dtype, std::move(shape), std::move(bytes)}; }
+
+    Dtype dtype;
+    Shape shape;
+    std::string bytes;
+  };
+
+  void Expect(const v1::TensorHeader& header) {
+    headers_.push_back(header);
+    if (header.absent()) return;
+    Shape shape(header.shape().begin(), header.shape().end());
+    if (header.has_row_count()) {
+      parts_.push_back({Dtype::kInt64, {header.row_count()}});
+      if (!shape.empty()) shape.front() = header.row_count();
+    }
+    parts_.push_back({static_cast<Dtype>(header.dtype()), std::move(shape)});
+  }
+
+  std::vector<v1::TensorHeader> headers_;
+  std::vector<Part> parts_;
+  size_t next_ = 0;
+  bool has_excess_ = false;
+};
+
+}  // namespace
+
+size_t WireBytes(const NamedTensors& tensors) {
+  size_t total = 0;
+  for (const auto& [name, tensor] : tensors) total += WireBytes(name, tensor);
+  return total;
+}
+
+absl::StatusOr<Parameters> Upload(Connection& connection, const NamedTensors& tensors,
+                                  const Names& frozen, const std::string& name) {
+  v1::UploadRequest start;
+  v1::UploadHeader& header = *start.mutable_header();
+  for (const auto& [tensor_name, tensor] : tensors) {
+    RETURN_IF_ERROR(CheckSize(tensor_name, tensor));
+    v1::TensorHeader& message = *header.add_tensors();
+    message.set_name(tensor_name);
+    message.set_dtype(static_cast<v1::Dtype>(tensor.dtype()));
+    message.mutable_shape()->Add(tensor.shape().begin(), tensor.shape().end());
+  }
+  Encode(frozen, *header.mutable_frozen());
+  Encode(Naming{name}, *header.mutable_lifetime());
+
+  const auto send = [&](Channel::UploadWriter write) {
+    if (write(start)) WriteChunks(tensors, write);
+  };
+  v1::UploadResponse response;
+  RETURN_IF_ERROR(connection.Send(header, Effect::kChanges, [&](absl::Time deadline) {
+    return connection.channel().Upload(send, response, deadline);
+  }));
+  return Parameters(Reference::To(connection, response.parameters(), !name.empty()));
+}
+
+absl::StatusOr<std::optional<Parameters>> SendAhead(Connection& connection, Bindings& bindings) {
+  NamedTensors tensors;
+  std::vector<Binding> rest;
+  for (Binding& binding : bindings.list) {
+    if (const auto* tensor = std::get_if<Tensor>(&binding.value); tensor && !binding.overrides) {
+      tensors.emplace_back(binding.name, *tensor);
+    } else {
+      rest.push_back(std::move(binding));
+    }
+  }
+  bindings.list = std::move(rest);
+  if (tensors.empty()) return std::nullopt;
+  return Upload(connection, tensors);
+}
+
+bool NeedsSendingAhead(const Bindings& first, const Bindings& second) {
+  size_t total = 0;
+  for (const Bindings* bindings : {&first, &second}) {
+    for (const Binding& binding : bindings->list) {
+      const auto* tensor = std::get_if<Tensor>(&binding.value);
+      if (tensor != nullptr) total += WireBytes(binding.name, *tensor);
+    }
+  }
+  return total > kInlineBytes;
+}
+
+absl::StatusOr<GradientEntries> Download(const Set& set, const Names& names, bool sparse) {
+  v1::DownloadRequest request;
+  request.set_set(set.id());
+  Encode(names, *request.mutable_names());
+  request.set_sparse(sparse);
+
+  Connection& connection = ConnectionOf(set);
+  Assembly assembly;
+  const auto receive = [&](const v1::DownloadResponse& message) { assembly.Receive(message); };
+  RETURN_IF_ERROR(connection.Send(request, Effect::kReads, [&](absl::Time deadline) {
+    assembly = {};
+    return connection.channel().Download(request, receive, deadline);
+  }));
+  return std::move(assembly).Finish();
+}
+
+}  // namespace gradwire::client
