@@ -29,13 +29,26 @@ void LimitFormat(int64_t room_bytes, v1::ReplyFormat& format) {
   format.set_max_bytes(std::max<int64_t>(room_bytes, 1));  // 0 would mean the default.
 }
 
-absl::Status CheckFits(const Message& reply, std::optional<int64_t> room_bytes) {
-  if (!room_bytes || std::cmp_less_equal(reply.ByteSizeLong(), *room_bytes)) {
-    return absl::OkStatus();
-  }
-  return Failure(Reason::kReplyTooLarge, "the step's reply takes ", reply.ByteSizeLong(),
-                 " bytes, and the batch's has room for ", std::max<int64_t>(*room_bytes, 0),
+absl::Status CheckFits(size_t size_bytes, int64_t room_bytes) {
+  if (std::cmp_less_equal(size_bytes, room_bytes)) return absl::OkStatus();
+  return Failure(Reason::kReplyTooLarge, "the step's reply could take ", size_bytes,
+                 " bytes, and the batch's has room for ", std::max<int64_t>(room_bytes, 0),
                  " more: raise max_bytes, send fewer steps, or use RunStream");
+}
+
+absl::Status CheckFits(const Message& reply, std::optional<int64_t> room_bytes) {
+  return room_bytes ? CheckFits(reply.ByteSizeLong(), *room_bytes) : absl::OkStatus();
+}
+
+// An optimizer's step may write in place, and then cannot be undone once its reply is known.
+size_t MaxReplyBytes(const v1::StepOptimizerRequest& request) {
+  constexpr size_t kFixedBytes = 256;
+  constexpr size_t kOutputBytes = 24;
+  size_t size_bytes = kFixedBytes;
+  for (const std::string& name : request.transform().outputs()) {
+    size_bytes += name.size() + kOutputBytes;
+  }
+  return size_bytes;
 }
 
 // The handler described the object that it made, which gives way to the one that has the name.
@@ -64,6 +77,11 @@ absl::Status RunAndCommit(Request& request, Reply& reply, const Setting& setting
   }
   if constexpr (requires { request.format(); }) {
     if (setting.room_bytes) LimitFormat(*setting.room_bytes, *request.mutable_format());
+  }
+  if constexpr (std::is_same_v<Request, v1::StepOptimizerRequest>) {
+    if (setting.room_bytes) {
+      GW_RETURN_IF_ERROR(CheckFits(MaxReplyBytes(request), *setting.room_bytes));
+    }
   }
 
   GW_RETURN_IF_ERROR(Handle(request, reply, context));

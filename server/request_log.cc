@@ -28,13 +28,13 @@ std::string NewEpoch() {
   return absl::StrCat(absl::Hex(absl::Uniform<uint64_t>(random), absl::kZeroPad16));
 }
 
-absl::StatusOr<std::string> KeyOf(const v1::RequestId& id, int part) {
-  if (id.id().empty() || id.id().size() > kMaxIdBytes) {
-    return InvalidRequest("request_id.id must have from 1 to ", kMaxIdBytes, " bytes, but has ",
-                          id.id().size());
-  }
-  return absl::StrCat(part, ":", id.id());
+absl::Status CheckSize(const v1::RequestId& id) {
+  if (!id.id().empty() && id.id().size() <= kMaxIdBytes) return absl::OkStatus();
+  return InvalidRequest("request_id.id must have from 1 to ", kMaxIdBytes, " bytes, but has ",
+                        id.id().size());
 }
+
+std::string KeyOf(const v1::RequestId& id, int part) { return absl::StrCat(part, ":", id.id()); }
 
 absl::Time IssueTime(const v1::RequestId& id) {
   return absl::FromUnixSeconds(id.issue_time().seconds()) +
@@ -65,7 +65,8 @@ absl::StatusOr<RequestLog::Outcome> RequestLog::RunOnce(const Request& request,
                                                         const Caller& caller,
                                                         google::protobuf::MessageLite& reply,
                                                         absl::FunctionRef<absl::Status()> run) {
-  GW_ASSIGN_OR_RETURN(const std::string key, KeyOf(request.id, request.part));
+  GW_RETURN_IF_ERROR(CheckSize(request.id));
+  const std::string key = KeyOf(request.id, request.part);
   GW_ASSIGN_OR_RETURN(const Reply first, Claim(key, request, caller));
   if (first != nullptr) {
     if (reply.ParseFromString(*first)) return Outcome::kRepeated;
@@ -78,12 +79,20 @@ absl::StatusOr<RequestLog::Outcome> RequestLog::RunOnce(const Request& request,
   return Outcome::kRan;
 }
 
-absl::StatusOr<bool> RequestLog::HasRun(const v1::RequestId& id, const Caller& caller) {
-  GW_ASSIGN_OR_RETURN(const std::string key, KeyOf(id, /*part=*/0));
+absl::StatusOr<bool> RequestLog::ExpectIfNew(const v1::RequestId& id, const Caller& caller) {
+  GW_RETURN_IF_ERROR(CheckSize(id));
+  const std::string key = KeyOf(id, /*part=*/0);
   const absl::MutexLock lock(&mutex_);
   GW_ASSIGN_OR_RETURN(const Entry* entry, AwaitEntry(key, caller, /*work=*/nullptr));
-  if (entry == nullptr) GW_RETURN_IF_ERROR(CheckIsNew(id));
-  return entry != nullptr;
+  if (entry != nullptr) return false;
+  GW_RETURN_IF_ERROR(CheckIsNew(key, id));
+  expected_.insert(key);
+  return true;
+}
+
+void RequestLog::StopExpecting(const v1::RequestId& id) {
+  const absl::MutexLock lock(&mutex_);
+  expected_.extract(KeyOf(id, /*part=*/0));
 }
 
 void RequestLog::Sweep() {
@@ -115,7 +124,7 @@ absl::StatusOr<RequestLog::Reply> RequestLog::Claim(const std::string& key, cons
   const absl::MutexLock lock(&mutex_);
   GW_ASSIGN_OR_RETURN(const Entry* entry, AwaitEntry(key, caller, &request.work));
   if (entry == nullptr) {
-    GW_RETURN_IF_ERROR(CheckIsNew(request.id));
+    GW_RETURN_IF_ERROR(CheckIsNew(key, request.id));
     entries_[key] = {.work = request.work, .issued_by = std::max(Now(), IssueTime(request.id))};
     return Reply();
   }
@@ -148,7 +157,7 @@ absl::StatusOr<const RequestLog::Entry*> RequestLog::AwaitEntry(const std::strin
   }
 }
 
-absl::Status RequestLog::CheckIsNew(const v1::RequestId& id) {
+absl::Status RequestLog::CheckIsNew(const std::string& key, const v1::RequestId& id) {
   const bool from_another_run = id.epoch().empty()
                                     ? id.has_issue_time() && IssueTime(id) < start_time_
                                     : id.epoch() != epoch_;
@@ -161,7 +170,8 @@ absl::Status RequestLog::CheckIsNew(const v1::RequestId& id) {
     return InvalidRequest("request_id.issue_time is ", absl::ToInt64Seconds(issued - now),
                           " seconds ahead of the server's clock, which GetServerInfo gives");
   }
-  if (issued <= std::max(horizon_, now - absl::FromChrono(options_.retention))) {
+  if (issued <= std::max(horizon_, now - absl::FromChrono(options_.retention)) &&
+      !expected_.contains(key)) {
     return OutcomeUnknown(id, "is too old for the server to know whether it has run");
   }
   return absl::OkStatus();
@@ -185,6 +195,7 @@ void RequestLog::Finish(const std::string& key, Reply reply) {
   Entry& entry = record.second;
   entry.finished = Now();
   entry.reply = std::move(reply);
+  expected_.erase(key);
   call_ended_.SignalAll();
 
   finished_.push_back(&record);

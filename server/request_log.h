@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -56,8 +57,10 @@ class RequestLog {
                                   google::protobuf::MessageLite& reply,
                                   absl::FunctionRef<absl::Status()> run);
 
-  // For a call whose work is still arriving: whether RunOnce would find the id in use.
-  absl::StatusOr<bool> HasRun(const v1::RequestId& id, const Caller& caller);
+  // For a call whose work is still arriving: whether its id is new. If so, it doesn't grow too old
+  // for RunOnce until StopExpecting, however long the work takes to arrive.
+  absl::StatusOr<bool> ExpectIfNew(const v1::RequestId& id, const Caller& caller);
+  void StopExpecting(const v1::RequestId& id);
 
   // Forgets what is older than the retention.
   void Sweep();
@@ -86,7 +89,8 @@ class RequestLog {
                                           const Fingerprint* work)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // That a request with no entry can never have had one.
-  absl::Status CheckIsNew(const v1::RequestId& id) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::Status CheckIsNew(const std::string& key, const v1::RequestId& id)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status OutcomeUnknown(const v1::RequestId& id, absl::string_view cause)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -111,6 +115,8 @@ class RequestLog {
   int64_t large_reply_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   // A request that was issued after this has not been forgotten.
   absl::Time horizon_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  // Keys that are known never to have run, once for each copy that is arriving.
+  std::multiset<std::string> expected_ ABSL_GUARDED_BY(mutex_);
   RequestLogUsage usage_ ABSL_GUARDED_BY(mutex_);
 };
 

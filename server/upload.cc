@@ -118,6 +118,10 @@ class UploadCall {
         backend_(backend),
         caller_(caller) {}
 
+  ~UploadCall() {
+    if (is_expected_) backend_.requests.StopExpecting(header_.request_id());
+  }
+
   absl::Status Run(Receive<v1::UploadRequest> receive, v1::UploadResponse& reply) {
     GW_RETURN_IF_ERROR(Start());
     GW_RETURN_IF_ERROR(ReceiveChunks(receive));
@@ -141,8 +145,9 @@ class UploadCall {
     // After the trial, which fails if an earlier copy has just taken the name.
     if (header_.has_request_id()) {
       work_.AddWork(header_);
-      GW_ASSIGN_OR_RETURN(is_repeat_, backend_.requests.HasRun(header_.request_id(), caller_));
-      if (is_repeat_) return absl::OkStatus();
+      GW_ASSIGN_OR_RETURN(is_expected_,
+                          backend_.requests.ExpectIfNew(header_.request_id(), caller_));
+      if (is_repeat()) return absl::OkStatus();
     }
     GW_RETURN_IF_ERROR(valid);
     return trial.opened() ? absl::OkStatus() : filler_.StartStoring();
@@ -151,7 +156,7 @@ class UploadCall {
   absl::Status ReceiveChunks(Receive<v1::UploadRequest> receive) {
     for (v1::UploadRequest message; receive(message);) {
       if (!message.has_chunk()) return InvalidRequest("after the header, each message is a chunk");
-      if (header_.lifetime().has_lease() && !is_repeat_) {  // Renews it.
+      if (header_.lifetime().has_lease() && !is_repeat()) {  // Renews it.
         GW_RETURN_IF_ERROR(backend_.handles.Find<Lease>(header_.lifetime().lease()).status());
       }
       if (header_.has_request_id()) work_.AddBytes(message.chunk());
@@ -176,7 +181,7 @@ class UploadCall {
   }
 
   absl::Status Commit(v1::UploadResponse& reply) const {
-    if (is_repeat_) {
+    if (is_repeat()) {
       return Failure(Reason::kOutcomeUnknown,
                      "the upload has run, but its reply was forgotten while this copy arrived");
     }
@@ -190,12 +195,14 @@ class UploadCall {
     return absl::OkStatus();
   }
 
+  bool is_repeat() const { return header_.has_request_id() && !is_expected_; }
+
   v1::UploadHeader header_;
   Filler filler_;
   Backend& backend_;
   const Caller& caller_;
   Fingerprinter work_;
-  bool is_repeat_ = false;
+  bool is_expected_ = false;  // By the request log.
 };
 
 }  // namespace

@@ -168,6 +168,25 @@ TEST_F(RequestLogTest, CallWhoseReplyWasDroppedDoesNotRunAgainEvenWithNoIssueTim
   EXPECT_EQ(runs_, 4);
 }
 
+TEST_F(RequestLogTest, WorkThatIsSlowToArriveRunsOnceHoweverOldItsIdGrows) {
+  const v1::RequestId slow = NewId("slow");
+  const v1::RequestId abandoned = NewId("abandoned");
+  for (const v1::RequestId& id : {slow, slow, abandoned}) {
+    ASSERT_TRUE(log_.ExpectIfNew(id, FakeCaller()).value());
+  }
+  log_.StopExpecting(abandoned);
+  now_ += seconds(1000);
+  EXPECT_EQ(ReasonOf(Send(abandoned).status()), Reason::kOutcomeUnknown);
+  EXPECT_EQ(Send(slow).value(), "1");
+  EXPECT_FALSE(log_.ExpectIfNew(slow, FakeCaller()).value());
+
+  // The second copy is still arriving when the first is forgotten.
+  log_.StopExpecting(slow);
+  now_ += seconds(1000);
+  log_.Sweep();
+  EXPECT_EQ(ReasonOf(Send(slow).status()), Reason::kOutcomeUnknown);
+}
+
 TEST_F(RequestLogTest, BadIdsAndTimesFarAheadAreRefused) {
   EXPECT_EQ(ReasonOf(Send(NewId("")).status()), Reason::kInvalidRequest);
   EXPECT_EQ(ReasonOf(Send(NewId(std::string(257, 'a'))).status()), Reason::kInvalidRequest);

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from google.protobuf import descriptor_pb2
 
-from tests.harness import SERVICE, Server, refused
-from tests.server.stubs import contribution, holdings, scalars, total_of, unique
+from gradwire.v1 import optimizer_pb2
+from tests.harness import PATIENCE_SECONDS, SERVICE, Server, refused
+from tests.server.stubs import contribution, holdings, scalars, stub, total_of, unique
 
 
 def issued_now(server):
@@ -23,6 +24,21 @@ def test_racing_copies_of_a_contribution_count_once(server, model):
             first, *others = pool.map(send, [issued_now(server)] * 8)
             assert others == [first] * 7
     assert total_of(server, model[1]) == 20
+
+
+def test_many_copies_of_a_waiting_step_starve_no_call_and_step_once(server, model, lease):
+    parameters, total = model
+    sgd = server.call(
+        "CreateOptimizer", parameters=parameters, rule={"name": "sgd"}, lifetime={"lease": lease}
+    )
+    request = optimizer_pb2.StepOptimizerRequest(
+        optimizer=sgd["optimizer"], gradients=total, min_weight=5, request_id={"id": unique()}
+    )
+    copies = [stub(server, "StepOptimizer").future(request) for _ in range(100)]
+    for _ in range(5):
+        assert not any(copy.done() for copy in copies)
+        server.call("ComputeGradient", **contribution(*model))
+    assert {copy.result(PATIENCE_SECONDS).version for copy in copies} == {1}
 
 
 def test_a_repeat_creates_nothing_but_does_its_own_releases(server, lease):

@@ -5,9 +5,10 @@ from contextlib import ExitStack
 import grpc
 import numpy as np
 import pytest
+from google.protobuf.json_format import ParseDict
 
 from gradwire.v1 import batch_pb2
-from tests.harness import Server, refused
+from tests.harness import Server, refused, wait_until
 from tests.server.stubs import (
     Outbox,
     contribution,
@@ -141,6 +142,58 @@ def test_a_step_with_no_room_for_its_description_creates_nothing(server):
     reply = server.call("RunBatch", steps=steps, max_bytes=2000)
     assert reply["failure"]["info"]["reason"] == "REPLY_TOO_LARGE"
     assert holdings(server) == before
+
+
+def test_a_step_in_place_with_no_room_for_its_reply_changes_nothing(server, lease):
+    owned = {"lifetime": {"lease": lease}}
+    table = upload(server, {"table": np.zeros((100, 1), np.float32)}, **owned)["parameters"]
+    row = {"name": "table", "tensor": {"shape": [1, 1], "floats": [1]}}
+    row["rows"] = {"shape": [1], "ints": [3]}
+    sparse = server.call("AddGradients", parameters=table, tensors=[row], **owned)["gradients"]
+    sgd = server.call("CreateOptimizer", parameters=table, rule={"name": "sgd"}, **owned)
+    steps = [{"step_optimizer": {"optimizer": sgd["optimizer"], "gradients": sparse}}]
+    reply = server.call("RunBatch", steps=steps, max_bytes=530)
+    assert reply["failure"]["info"]["reason"] == "REPLY_TOO_LARGE"
+    assert values_of(server.call("ReadParameters", parameters=table)) == [[0] * 100]
+
+
+def test_a_whole_training_step_is_one_round_trip(server, model):
+    parameters, total = model
+    halved = {"text": "g / 2", "operands": [{"name": "g", "set": "$sum"}]}
+    rule = {"name": "sgd", "settings": {"lr": 1}}
+    steps = [
+        {"label": "copy", "clone_parameters": {"parameters": parameters}},
+        {"label": "sgd", "create_optimizer": {"parameters": parameters, "rule": rule}},
+        {"label": "sum"} | add(model, 8),
+        {"label": "half", "combine": {"expression": halved, "into": "$sum"}},
+        {"step_optimizer": {"optimizer": "$sgd", "gradients": "$half"}},
+        {"label": "flat", "flatten": {"set": "$half", "destination": "DESTINATION_KEEP"}},
+        {"label": "p", "unflatten": {"parameters": "$copy", "kept": "$flat", "overwrite": True}},
+        {"read_parameters": {"parameters": parameters}},
+        {"read_parameters": {"parameters": "$p"}},
+    ]
+    results = server.call("RunBatch", steps=steps, release=["$copy", "$sgd", "$flat"])["results"]
+    assert results[3]["combine"]["set"] == total
+    assert [values_of(read["read_parameters"]) for read in results[7:]] == [[[-3]], [[4]]]
+
+
+def test_a_batch_that_is_cancelled_while_it_waits_goes_on_when_repeated(server, model, lease):
+    parameters, total = model
+    sgd = server.call(
+        "CreateOptimizer", parameters=parameters, rule={"name": "sgd"}, lifetime={"lease": lease}
+    )
+    step = {"optimizer": sgd["optimizer"], "gradients": total, "min_weight": 11}
+    request = {"steps": [add(model), {"step_optimizer": step}], "request_id": {"id": unique()}}
+    answered = 'gradwire_calls_total{code="OK",method="RunBatch"}'
+    count = server.metrics()[answered]
+    first = stub(server, "RunBatch").future(ParseDict(request, batch_pb2.RunBatchRequest()))
+    wait_until(lambda: total_of(server, total) == 1)
+    first.cancel()
+    wait_until(lambda: server.metrics()[answered] > count)
+
+    server.call("ComputeGradient", **contribution(*model, 10))
+    stepped = server.call("RunBatch", **request)["results"][1]["step_optimizer"]
+    assert (stepped["version"], stepped["contributions"]["weight"]) == ("1", 11)
 
 
 def test_a_repeated_batch_gets_the_first_reply_with_its_failure(server, model):

@@ -71,6 +71,37 @@ def test_a_gradient_of_uploaded_tensors_is_downloaded_with_its_absent_entries(se
         download(server, set=gradients)
 
 
+def sparse_gradient(server, parameters, numbers, width, owned):
+    """Of `table`, with ones in these rows."""
+    ones = {"shape": [len(numbers), width], "floats": [1] * (len(numbers) * width)}
+    entry = {"name": "table", "tensor": ones, "rows": {"shape": [len(numbers)], "ints": numbers}}
+    return server.call("AddGradients", parameters=parameters, tensors=[entry], **owned)["gradients"]
+
+
+def test_a_sparse_gradient_comes_as_rows_or_whole(server, owned):
+    arrays = {"table": np.zeros((1000, 2), np.float32), "b": np.zeros(1)}
+    parameters = upload(server, arrays, **owned)["parameters"]
+    gradients = sparse_gradient(server, parameters, [700, 3, 700], 2, owned)
+
+    numbers, rows = arrays_of(download(server, set=gradients, sparse=True))["table"]
+    assert (numbers.tolist(), rows.tolist()) == ([3, 700], [[1, 1], [2, 2]])
+    whole = np.zeros((1000, 2))
+    whole[numbers] = rows
+    assert_tensors(arrays_of(download(server, set=gradients)), {"table": whole, "b": None})
+
+
+def test_a_step_in_place_does_not_reach_a_running_download(server, owned):
+    table = np.zeros((MIB, 8), np.float32)
+    parameters = upload(server, {"table": table}, **owned)["parameters"]
+    gradients = sparse_gradient(server, parameters, [MIB - 1], 8, owned)
+    sgd = server.call("CreateOptimizer", parameters=parameters, rule={"name": "sgd"}, **owned)
+    messages = start_download(server, set=parameters)
+    first = next(messages)
+    server.call("StepOptimizer", optimizer=sgd["optimizer"], gradients=gradients)
+    assert not arrays_of([first, *messages])["table"].any()
+    assert arrays_of(download(server, set=parameters))["table"][-1].all()
+
+
 def test_many_small_tensors_share_one_wait_and_a_long_list_is_split(server, owned):
     arrays = {f"{i:01000}": np.array(i, np.int32) for i in range(2500)}
     uploaded = upload(server, arrays, **owned)
