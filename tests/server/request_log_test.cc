@@ -233,6 +233,16 @@ TEST(FingerprintTest, IdReleasesAndLeaseAreNoPartOfTheWorkButANameIs) {
   EXPECT_NE(WorkOf(work), WorkOf("computation { text: 'y = 2' }"));
 }
 
+TEST(FingerprintTest, OneByteOfALargeTensorMakesADifference) {
+  const auto work_with = [](int position) {
+    std::string data(100'000, 'a');
+    data[position] = 'b';
+    return WorkOf("computation { inputs { tensor { data: '" + data + "' } } }");
+  };
+  EXPECT_EQ(work_with(99'999), work_with(99'999));
+  EXPECT_NE(work_with(99'999), work_with(99'998));
+}
+
 TEST(FingerprintTest, OrderOfAMapMakesNoDifference) {
   std::string forwards;
   std::string backwards;

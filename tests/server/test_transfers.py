@@ -138,7 +138,7 @@ def test_a_reply_that_would_be_too_large_names_download(server, owned):
 
 def test_downloading_what_is_no_set_is_refused(server, owned):
     graph = server.call("CreateGraph", text="y = 1", **owned)["graph"]
-    with refused("INVALID_ARGUMENT", "WRONG_HANDLE_KIND", "parameters or gradients"):
+    with refused("INVALID_ARGUMENT", "WRONG_HANDLE_KIND", "parameters or of gradients"):
         download(server, set=graph)
 
 
