@@ -59,10 +59,21 @@ class Process:
     def log(self) -> str:
         return Path(self._log.name).read_text(errors="replace")
 
-    def stop(self) -> None:
+    def close(self) -> None:
         self._process.kill()
         self._process.communicate()
         self._log.close()
+
+
+class Server(Process):
+    def __init__(self, device: str) -> None:
+        listen = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
+        super().__init__(BIN / "gradwire-server", *listen, f"--device={device}")
+        self.pid = self._process.pid
+
+    def address(self) -> str:
+        """Waits for the server to start. Call it once."""
+        return self.read_line(REPLY_TIMEOUT_SECONDS).partition(" grpc=")[2].split()[0]
 
 
 class Worker:
@@ -85,7 +96,7 @@ class Worker:
 
     def close(self) -> None:
         while self._processes:
-            self._processes.pop().stop()
+            self._processes.pop().close()
 
     def _command(self) -> list[str | Path]:
         if self._name in PEERS:
@@ -94,7 +105,6 @@ class Worker:
         return [BIN / "gradwire-bench-worker", target]
 
     def _start_server(self) -> str:
-        listen = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
-        server = Process(BIN / "gradwire-server", *listen, f"--device={self._device}")
+        server = Server(self._device)
         self._processes.append(server)
-        return server.read_line(REPLY_TIMEOUT_SECONDS).partition(" grpc=")[2].split()[0]
+        return server.address()

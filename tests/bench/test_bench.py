@@ -35,6 +35,13 @@ def test_every_workload_runs_through_the_server(tmp_path):
         assert figures["gradwire"]["calls"] == figures["empty-rpc"]["calls"] == 10
 
 
+def test_the_transfer_reports_rates_and_memory():
+    command = [sys.executable, "-m", "bench.transfer", "--gib=0.01"]
+    output = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert output.count("GB/s") == output.count("peak memory") == 2
+    assert output.endswith("it came back whole\n")
+
+
 def test_a_broken_peer_fails_the_run_but_hides_nothing(tmp_path):
     (tmp_path / "jax.py").write_text("raise ImportError('this JAX is broken')")
     options = ["--peers", "jax", "--workloads", "gaussian", "flat"]

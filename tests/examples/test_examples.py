@@ -2,6 +2,7 @@
 
 import re
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +73,45 @@ def test_flat_vector(server):
     assert "spare: None" in total
 
 
+def test_accumulate(server):
+    counts, distance, fit = output_of(server, "accumulate").splitlines()
+    assert (numbers(counts), numbers(distance), numbers(fit)) == ([3, 13], [0], [3, 1])
+
+
+def test_two_tasks(server):
+    cosine, plain, projected, losses = map(numbers, output_of(server, "two_tasks").splitlines())
+    a, b = -2 * np.array([1, 0, 1, 0]), -1 * np.array([-1, 1, 0, 1])
+    assert cosine == pytest.approx([a @ b / np.sqrt((a @ a) * (b @ b))], abs=1e-4)
+    assert plain == list(a + b)
+    assert projected == pytest.approx(a - a @ b / (b @ b) * b + b - a @ b / (a @ a) * a, abs=1e-4)
+    assert losses == [0, 0]
+
+
+def test_workers(server, client):
+    (version, contributions), weights = map(numbers, output_of(server, "workers").splitlines())
+    assert (version, weights) == (40, [2, -1, 0.5])
+    assert contributions >= 3 * 40
+    assert not [name for name in client.names() if name.startswith("workers")]
+
+
+def test_actor_critic(server):
+    actions, values, targets = map(numbers, output_of(server, "actor_critic").splitlines())
+    assert actions == [1, 0]
+    assert values + targets == pytest.approx([1 / (1 - 0.5)] * 4, abs=0.01)
+
+
+def test_federated_averaging(server):
+    centres = numbers(output_of(server, "federated_averaging"))[1::2]
+    # Each local step covers a quarter of the way to the site's mean.
+    expected = np.mean([1, 2, 4, 5, 6, 7, 8, 9]) * (1 - 0.75 ** (3 * np.arange(1, 9)))
+    assert centres == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.skipif(REAL_GPU and not find_spec("scipy"), reason="this GPU host lacks SciPy")
+def test_lbfgs(server):
+    assert numbers(output_of(server, "lbfgs")) == [1] * 6
+
+
 def test_fit_line(server):
     finished = run(BIN / "gradwire-fit-line", server.address)
     assert finished.returncode == 0, finished.stderr
@@ -100,7 +140,7 @@ def test_fashion_mnist_fails_below_its_target(cpu_server):
     assert "below the target of 85%" in finished.stderr
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/clients.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_manuals_program_prints_what_it_says(cpu_server, page):
     manual = ROOT / page
     program = re.search(r"```python\n(.*?)```", manual.read_text(), re.DOTALL)[1]
