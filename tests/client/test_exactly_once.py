@@ -1,4 +1,4 @@
-"""Eight processes contribute through a proxy that loses replies and connections, while one steps."""
+"""Eight processes contribute through a proxy that loses replies and connections. One steps."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
@@ -15,7 +15,7 @@ CONTRIBUTIONS = 10_000
 CLOCK_SIZE = 64
 
 # Each element of the two clocks is the parameters' version. The other parameters add up gradients:
-# `tally` how often each contribution counted, `seen` their versions, and `torn` any mix of versions.
+# `tally` how often each contribution counted, `seen` their versions, and `torn` any mix of two.
 MODEL = """
 clocks = concat([early_clock, late_clock])
 version, spread = stop_gradient(max(clocks)), stop_gradient(max(clocks) - min(clocks))

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -138,6 +139,15 @@ def test_fashion_mnist_fails_below_its_target(cpu_server):
     finished = run_example(cpu_server, "fashion_mnist", "--steps=1", "--images=64")
     assert finished.returncode == 1
     assert "below the target of 85%" in finished.stderr
+
+
+def test_the_recipes_are_cut_from_the_examples():
+    recipes = (ROOT / "docs" / "recipes.md").read_text()
+    excerpts = re.findall(r"examples/(\w+\.py)\):\n\n```python\n(.*?)```", recipes, re.DOTALL)
+    assert len(excerpts) == recipes.count("```python") > 0
+    for name, code in excerpts:
+        source = (EXAMPLES / name).read_text()
+        assert any(textwrap.indent(code, "    " * depth) in source for depth in range(4)), code
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
