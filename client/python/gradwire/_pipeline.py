@@ -100,7 +100,8 @@ class Pipeline(ABC):
             raise self._failure
 
     def _answer(self, result: batch_pb2.StepResult) -> None:
-        self._unanswered.popleft().answer(result)
+        self._unanswered[0].answer(result)
+        self._unanswered.popleft()
         self.steps_done += 1
         self._changed.notify_all()
 

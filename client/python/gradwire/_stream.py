@@ -14,6 +14,9 @@ from gradwire._pipeline import Pipeline, Step
 from gradwire._retry import Attempts
 from gradwire.v1 import batch_pb2
 
+# Every step is settled by then, so a server that is slow to end the stream needn't be waited for.
+_FAREWELL_SECONDS = 1.0
+
 
 class Stream(Pipeline):
     """Sends each step at once. A thread takes the replies, and reconnects when it must."""
@@ -59,7 +62,7 @@ class Stream(Pipeline):
         finally:
             with self._changed:
                 self._fail(Error(grpc.StatusCode.CANCELLED, "the stream was interrupted"))
-            self._thread.join()
+            self._thread.join(_FAREWELL_SECONDS)
 
     def _fail(self, error: Error) -> None:
         if self._unanswered and self._call is not None:
@@ -78,6 +81,13 @@ class Stream(Pipeline):
             self._outbox.put(payload)
 
     def _run(self) -> None:
+        try:
+            self._keep_connected()
+        finally:  # Even a fault here must not leave the user waiting.
+            with self._changed:
+                self._fail(Error(grpc.StatusCode.INTERNAL, "the stream's replies were unreadable"))
+
+    def _keep_connected(self) -> None:
         attempts = Attempts(self._channel.retry_seconds)
         while self._wait_for_work():
             steps_done = self.steps_done
