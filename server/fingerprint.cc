@@ -63,7 +63,7 @@ void Fingerprinter::AddWork(Message& request) {
     google::protobuf::io::CopyingOutputStreamAdaptor buffered(&stream);
     google::protobuf::io::CodedOutputStream coded(&buffered);
     coded.SetSerializationDeterministic(true);  // Otherwise maps come in any order.
-    coded.EnableAliasing(true);  // Large tensors are then read where they lie.
+    coded.EnableAliasing(true);                 // Large tensors are then read where they lie.
     request.SerializeWithCachedSizes(&coded);
   }
   reflection.SwapFields(&request, aside.get(), others);

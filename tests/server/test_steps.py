@@ -110,7 +110,9 @@ def test_a_bad_step_is_named(cpu_server, step, words):
 
 
 @pytest.mark.parametrize(
-    "call", list(batch_pb2.Step.DESCRIPTOR.oneofs_by_name["call"].fields), ids=lambda field: field.name
+    "call",
+    list(batch_pb2.Step.DESCRIPTOR.oneofs_by_name["call"].fields),
+    ids=lambda field: field.name,
 )
 def test_every_kind_of_step_reaches_its_handler(cpu_server, call):
     steps = [{"label": "made", call.name: {}}]
