@@ -3,14 +3,20 @@
 import pytest
 
 import gradwire
-from tests.harness import assert_tensors, refused
+from tests.harness import Server, assert_tensors, refused
 
 
 @pytest.fixture
-def client(cpu_client):
-    yield cpu_client
-    for name in cpu_client.names():
-        cpu_client.open(name).release()
+def own_server():
+    """Names outlive a test's client."""
+    with Server.on("cpu") as running:
+        yield running
+
+
+@pytest.fixture
+def client(own_server):
+    with own_server.connect() as connected:
+        yield connected
 
 
 def create_all(client, **options):
@@ -23,8 +29,8 @@ def create_all(client, **options):
     ]
 
 
-def test_named_objects_outlive_their_handles_and_their_client(cpu_server, client):
-    with cpu_server.connect() as other:
+def test_named_objects_outlive_their_handles_and_their_client(own_server, client):
+    with own_server.connect() as other:
         create_all(other)
         other.graph("y = 1")  # It would release them if they were the client's own.
     assert client.names() == ["graph", "model", "optimizer", "total"]
