@@ -19,6 +19,26 @@ absl::StatusOr<v1::DescribeResponse> DescribeHandle(const Handle& handle) {
   return ConnectionOf(handle).Call<v1::DescribeResponse>(std::move(request));
 }
 
+// One reply is quicker than a stream, where the tensors fit in it.
+template <typename Response, typename Request>
+absl::StatusOr<GradientEntries> ReadOrDownload(Request& request, const Set& set, const Names& names,
+                                               bool sparse) {
+  Encode(names, *request.mutable_names());
+  request.mutable_format()->set_max_bytes(kMessageBytes);
+  absl::StatusOr<Response> response = ConnectionOf(set).Call<Response>(std::move(request));
+  if (response.ok()) return TakeEntries(*response->mutable_tensors());
+  if (ReasonOf(response.status()) != ErrorReason::kReplyTooLarge) return response.status();
+  return Download(set, names, sparse);
+}
+
+absl::StatusOr<GradientEntries> FetchGradients(const GradientSet& set, const Names& names,
+                                               bool sparse) {
+  v1::ReadGradientsRequest request;
+  request.set_gradients(set.id());
+  request.set_sparse(sparse);
+  return ReadOrDownload<v1::ReadGradientsResponse>(request, set, names, sparse);
+}
+
 absl::Status SetTrainable(const Parameters& parameters, const Names& names, bool trainable) {
   v1::SetTrainableRequest request;
   request.set_parameters(parameters.id());
@@ -121,17 +141,12 @@ absl::Status GradientSet::Clear() const {
 }
 
 absl::StatusOr<GradientMap> GradientSet::Fetch(const Names& names) const {
-  ASSIGN_OR_RETURN(const GradientEntries entries, Download(*this, names, /*sparse=*/false));
-  GradientMap gradients;
-  for (const auto& [name, entry] : entries) {
-    std::optional<Tensor>& gradient = gradients[name];
-    if (const auto* tensor = std::get_if<Tensor>(&entry)) gradient = *tensor;
-  }
-  return gradients;
+  ASSIGN_OR_RETURN(const GradientEntries entries, FetchGradients(*this, names, /*sparse=*/false));
+  return ToGradients(entries);
 }
 
 absl::StatusOr<GradientEntries> GradientSet::FetchSparse(const Names& names) const {
-  return Download(*this, names, /*sparse=*/true);
+  return FetchGradients(*this, names, /*sparse=*/true);
 }
 
 absl::StatusOr<Contributions> GradientSet::Describe() const {
@@ -140,10 +155,11 @@ absl::StatusOr<Contributions> GradientSet::Describe() const {
 }
 
 absl::StatusOr<TensorMap> Parameters::Fetch(const Names& names) const {
-  ASSIGN_OR_RETURN(const GradientEntries entries, Download(*this, names, /*sparse=*/false));
-  TensorMap tensors;
-  for (const auto& [name, entry] : entries) tensors.emplace(name, std::get<Tensor>(entry));
-  return tensors;
+  v1::ReadParametersRequest request;
+  request.set_parameters(id());
+  ASSIGN_OR_RETURN(const GradientEntries entries, ReadOrDownload<v1::ReadParametersResponse>(
+                                                      request, *this, names, /*sparse=*/false));
+  return ToTensors(entries);
 }
 
 absl::StatusOr<ParametersInfo> Parameters::Describe() const {

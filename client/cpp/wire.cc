@@ -85,11 +85,32 @@ TensorMap TakeTensors(WireTensors& message) {
   return tensors;
 }
 
-GradientMap TakeGradients(WireTensors& message) {
+GradientMap TakeGradients(WireTensors& message) { return ToGradients(TakeEntries(message)); }
+
+GradientEntries TakeEntries(WireTensors& message) {
+  GradientEntries entries;
+  for (v1::NamedTensor& named : message) {
+    auto& entry = entries[named.name()];
+    if (named.has_rows()) {
+      entry = SparseRows{TakeTensor(*named.mutable_rows()), TakeTensor(*named.mutable_tensor())};
+    } else if (named.has_tensor()) {
+      entry = TakeTensor(*named.mutable_tensor());
+    }
+  }
+  return entries;
+}
+
+TensorMap ToTensors(const GradientEntries& entries) {
+  TensorMap tensors;
+  for (const auto& [name, entry] : entries) tensors.emplace(name, std::get<Tensor>(entry));
+  return tensors;
+}
+
+GradientMap ToGradients(const GradientEntries& entries) {
   GradientMap gradients;
-  for (v1::NamedTensor& entry : message) {
-    std::optional<Tensor>& gradient = gradients[entry.name()];
-    if (entry.has_tensor()) gradient = TakeTensor(*entry.mutable_tensor());
+  for (const auto& [name, entry] : entries) {
+    std::optional<Tensor>& gradient = gradients[name];
+    if (const auto* tensor = std::get_if<Tensor>(&entry)) gradient = *tensor;
   }
   return gradients;
 }

@@ -31,5 +31,10 @@ Contributions Decode(const v1::Contributions& message);
 // These move the elements out of the message.
 TensorMap TakeTensors(WireTensors& message);
 GradientMap TakeGradients(WireTensors& message);
+GradientEntries TakeEntries(WireTensors& message);
+
+// For entries that are all dense and present, and for ones that are not sparse.
+TensorMap ToTensors(const GradientEntries& entries);
+GradientMap ToGradients(const GradientEntries& entries);
 
 }  // namespace gradwire::client

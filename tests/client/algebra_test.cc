@@ -28,6 +28,15 @@ TEST_F(AlgebraTest, OperatorsChainOnSetsAndNumbers) {
   EXPECT_THAT(Fetch(doubled), ElementsAre(2, 4));
 }
 
+TEST_F(AlgebraTest, ATermOfParametersMatchesByName) {
+  const Parameters target = params_.Clone().value();
+  EXPECT_THAT(Fetch(GradientAt({1, 1}) + 10 * params_), ElementsAre(11, 21));
+  EXPECT_THAT(Fetch(0.5 * target + 2 * params_), ElementsAre(2.5, 5));
+  EXPECT_EQ(ReasonOf(target += params_), ErrorReason::kParametersMismatch);
+  ASSERT_OK(target += 2 * params_);
+  EXPECT_THAT(Fetch(target), ElementsAre(3, 6));
+}
+
 TEST_F(AlgebraTest, CompoundOperatorsOverwrite) {
   const GradientSet a = GradientAt({1, 2});
   ASSERT_OK(a += 0.5 * GradientAt({10, 20}));

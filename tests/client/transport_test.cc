@@ -193,6 +193,22 @@ TEST_F(LargeTest, VectorsAndGradients) {
   EXPECT_TRUE(Same(total.Mean().value().Flatten().value(), large_));
 }
 
+TEST_F(LargeTest, RowsComeBackAsRows) {
+  const Parameters table =
+      client_.InitializeParameters("t = zeros((8192, 2000))\nb = zeros(1)").value();
+  std::vector<int64_t> rows(600);
+  std::iota(rows.begin(), rows.end(), 7);
+  const Tensor x(Dtype::kFloat32, {600, 2000}, std::string(large_.bytes().substr(sizeof(float))));
+  const Bindings inputs = {{"i", Tensor::Of<int64_t>({600}, rows)}, {"x", x}};
+  const GradientSet g = client_.Gradient("loss = sum(t[i] * x)", table, inputs).value().grads.at(0);
+
+  const GradientEntries entries = g.FetchSparse().value();
+  const auto& sparse = std::get<SparseRows>(entries.at("t"));
+  EXPECT_EQ(Values<int64_t>(sparse.rows), rows);
+  EXPECT_TRUE(Same(sparse.values, x));
+  EXPECT_TRUE(std::holds_alternative<std::monostate>(entries.at("b")));
+}
+
 TEST_F(LargeTest, ABatchGoesInAsManyMessagesAsItNeeds) {
   const Graph graph = client_.CreateGraph("loss = sum(w) * mean(x)").value();
   const Tensor x = Vector(std::vector<float>(400'000, 1));
