@@ -1,3 +1,4 @@
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -5,6 +6,7 @@
 #include "core/base/status.h"
 #include "core/engine/compute.h"
 #include "core/engine/errors.h"
+#include "core/engine/fetch.h"
 #include "server/handlers.h"
 #include "server/messages.h"
 
@@ -23,6 +25,60 @@ absl::StatusOr<std::vector<OutputRequest>> DecodeOutputs(
   return requests;
 }
 
+// A set's float tensors that aren't absent, whole.
+absl::StatusOr<std::vector<Tangent>> FindFloats(const std::string& handle, CallContext& context) {
+  GW_ASSIGN_OR_RETURN(const AnySet found, FindSet(handle, context));
+  const SetSnapshot set = SetSnapshot::Of(found);
+  GW_ASSIGN_OR_RETURN(const std::vector<int> positions, set.schema->SelectFloats({}));
+  GW_ASSIGN_OR_RETURN(
+      auto exported, Export(context.engine(), set, positions, SparseForm::kWhole, context.stats()));
+  std::vector<Tangent> tensors;
+  for (auto& [name, type, entry] : exported) {
+    if (entry.is_present())
+      tensors.push_back({std::move(name), {.type = type, .buffer = entry.values}});
+  }
+  return tensors;
+}
+
+absl::StatusOr<Direction> DecodeDirection(const v1::Direction& direction, CallContext& context) {
+  constexpr size_t kMaxTangents = 1'000'000;
+  Direction decoded = {.is_batch = direction.batched()};
+  for (const v1::NamedTensor& named : direction.tensors()) {
+    if (named.has_rows())
+      return InvalidRequest("the tangent of ", Quote(named.name()), " has rows");
+    GW_ASSIGN_OR_RETURN(TensorView tensor, context.decoder().Decode(named.tensor(), named.name()));
+    decoded.tangents.push_back({named.name(), std::move(tensor)});
+  }
+  for (const v1::TangentSet& set : direction.sets()) {
+    if (!set.prefix().empty()) GW_RETURN_IF_ERROR(CheckName(set.prefix()));
+    GW_ASSIGN_OR_RETURN(std::vector<Tangent> tangents, FindFloats(set.set(), context));
+    for (Tangent& tangent : tangents) {
+      if (!set.prefix().empty()) tangent.name = absl::StrCat(set.prefix(), ".", tangent.name);
+      decoded.tangents.push_back(std::move(tangent));
+    }
+    if (decoded.tangents.size() > kMaxTangents) {
+      return Failure(Reason::kLimitExceeded, "a call may have at most ", kMaxTangents, " tangents");
+    }
+  }
+  return decoded;
+}
+
+absl::StatusOr<TensorView> FindCotangent(const std::string& handle, CallContext& context) {
+  GW_ASSIGN_OR_RETURN(const std::vector<Tangent> tensors, FindFloats(handle, context));
+  if (tensors.size() == 1) return tensors[0].tensor;
+  return InvalidRequest("cotangent_set must hold one float tensor, but has ", tensors.size());
+}
+
+PerExample DecodePerExample(const v1::PerExample& request) {
+  PerExample decoded = {.inputs = DecodeNames(request.inputs()), .noise_std = request.noise_std()};
+  if (request.has_clip_norm()) decoded.clip_norm = request.clip_norm();
+  return decoded;
+}
+
+const std::string& DefaultOutput(const Call& call) {
+  return call.tape != nullptr ? call.tape->variables.front() : call.graph->default_output;
+}
+
 // The fields that evaluating and differentiating share.
 template <typename Request>
 absl::StatusOr<Call> DecodeCall(const Request& request, const TensorEncoder& encoder,
@@ -32,6 +88,9 @@ absl::StatusOr<Call> DecodeCall(const Request& request, const TensorEncoder& enc
   for (const v1::Update& update : request.updates()) {
     GW_ASSIGN_OR_RETURN(ParametersRef parameters, context.Find<ParametersRef>(update.parameters()));
     call.updates.push_back({std::move(parameters), update.name(), update.output()});
+  }
+  if (request.has_direction()) {
+    GW_ASSIGN_OR_RETURN(call.direction, DecodeDirection(request.direction(), context));
   }
   call.budget = encoder.budget();
   return call;
@@ -52,13 +111,16 @@ absl::StatusOr<GradientTarget> DecodeTarget(const v1::GradientTarget& target,
 }
 
 absl::StatusOr<BackwardPass> DecodeBackwardPass(const v1::ComputeGradientRequest& request,
-                                                const ParsedGraph& graph, CallContext& context) {
+                                                const Call& call, CallContext& context) {
   BackwardPass backward = {.output =
-                               request.output().empty() ? graph.default_output : request.output()};
+                               request.output().empty() ? DefaultOutput(call) : request.output()};
   if (request.has_cotangent()) {
     GW_ASSIGN_OR_RETURN(backward.cotangent,
                         context.decoder().Decode(request.cotangent(), "cotangent"));
+  } else if (request.has_cotangent_set()) {
+    GW_ASSIGN_OR_RETURN(backward.cotangent, FindCotangent(request.cotangent_set(), context));
   }
+  if (request.has_per_example()) backward.per_example = DecodePerExample(request.per_example());
   for (const v1::GradientTarget& target : request.targets()) {
     GW_ASSIGN_OR_RETURN(backward.targets.emplace_back(), DecodeTarget(target, context));
   }
@@ -103,19 +165,27 @@ absl::Status Handle(const v1::EvaluateRequest& request, v1::EvaluateResponse& re
                     CallContext& context) {
   GW_ASSIGN_OR_RETURN(const TensorEncoder encoder, TensorEncoder::Create(request.format()));
   GW_ASSIGN_OR_RETURN(Call call, DecodeCall(request, encoder, context));
-  if (call.outputs.empty()) call.outputs.push_back({.name = call.graph->default_output});
+  if (call.outputs.empty()) call.outputs.push_back({.name = DefaultOutput(call)});
+  call.records_tape = request.record_tape();
 
   GW_ASSIGN_OR_RETURN(CallResult result, Compute(context.engine(), call, context.transaction()));
-  return EncodeForwardPass(result, encoder, reply, context);
+  GW_RETURN_IF_ERROR(EncodeForwardPass(result, encoder, reply, context));
+  if (result.tape != nullptr) {
+    GW_ASSIGN_OR_RETURN(*reply.mutable_tape(), context.Keep(std::move(result.tape)));
+  }
+  if (!call.direction) return absl::OkStatus();
+  return EncodeDelivered(std::move(result.output_tangents), encoder, *reply.mutable_tangents(),
+                         context);
 }
 
 absl::Status Handle(const v1::ComputeGradientRequest& request, v1::ComputeGradientResponse& reply,
                     CallContext& context) {
   GW_ASSIGN_OR_RETURN(const TensorEncoder encoder, TensorEncoder::Create(request.format()));
   GW_ASSIGN_OR_RETURN(Call call, DecodeCall(request, encoder, context));
-  GW_ASSIGN_OR_RETURN(call.backward, DecodeBackwardPass(request, *call.graph, context));
+  GW_ASSIGN_OR_RETURN(call.backward, DecodeBackwardPass(request, call, context));
   const absl::string_view loss = call.backward->output;
-  if (absl::c_none_of(call.outputs, [&](const OutputRequest& each) { return each.name == loss; })) {
+  if (call.tape == nullptr &&
+      absl::c_none_of(call.outputs, [&](const OutputRequest& each) { return each.name == loss; })) {
     call.outputs.insert(call.outputs.begin(), {.name = loss});
   }
 
@@ -125,6 +195,8 @@ absl::Status Handle(const v1::ComputeGradientRequest& request, v1::ComputeGradie
     GW_RETURN_IF_ERROR(EncodeTarget(std::move(result.targets[i]), request.targets(i).into(),
                                     encoder, *reply.add_results(), context));
   }
+  if (result.example_norms)
+    encoder.Encode(*std::move(result.example_norms), *reply.mutable_example_norms());
   if (request.input_gradients().empty()) return absl::OkStatus();
   return EncodeDelivered(std::move(result.input_gradients), encoder,
                          *reply.mutable_input_gradients(), context);

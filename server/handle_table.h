@@ -21,6 +21,7 @@
 #include "core/engine/gradient_set.h"
 #include "core/engine/optimizer.h"
 #include "core/engine/parameter_set.h"
+#include "core/engine/tape.h"
 #include "server/clock.h"
 
 namespace gradwire::server {
@@ -30,11 +31,11 @@ struct Lease {
 };
 
 // What a handle refers to.
-using Object = std::variant<Lease, ParametersRef, GraphRef, GradientsRef, OptimizerRef>;
+using Object = std::variant<Lease, ParametersRef, GraphRef, GradientsRef, OptimizerRef, TapeRef>;
 
 // In Object's order. A handle begins with its kind's name.
 inline constexpr std::array<absl::string_view, std::variant_size_v<Object>> kKindNames = {
-    "lease", "parameters", "graph", "gradients", "optimizer"};
+    "lease", "parameters", "graph", "gradients", "optimizer", "tape"};
 
 inline constexpr size_t kLeaseKind = 0;
 static_assert(std::is_same_v<std::variant_alternative_t<kLeaseKind, Object>, Lease>);

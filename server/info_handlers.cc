@@ -40,6 +40,14 @@ void Describe(const OptimizerRef& optimizer, v1::DescribeResponse& reply) {
   for (const ParameterHistory& history : *histories) info.add_step_counts(history.step_count);
 }
 
+void Describe(const TapeRef& tape, v1::DescribeResponse& reply) {
+  v1::TapeInfo& info = *reply.mutable_tape();
+  info.mutable_variables()->Add(tape->variables.begin(), tape->variables.end());
+  for (const BufferRef& residual : tape->residuals) {
+    info.set_size_bytes(info.size_bytes() + residual->size_bytes());
+  }
+}
+
 void DescribeObject(const Object& object, v1::DescribeResponse& reply) {
   std::visit(
       [&]<typename Kind>(const Kind& found) {

@@ -38,10 +38,17 @@ Labels::Handles HandlesOf(const v1::Outputs& outputs) {
   return {.main = outputs.kept(), .outputs = outputs.kept()};
 }
 
+Labels::Handles HandlesOf(const v1::EvaluateResponse& reply) {
+  Labels::Handles handles = HandlesOf(reply.outputs());
+  handles.tangents = reply.tangents().kept();
+  handles.tape = reply.tape();
+  return handles;
+}
+
 Labels::Handles HandlesOf(const v1::Step& step, const v1::StepResult& result) {
   switch (step.call_case()) {
     case v1::Step::kComputeGradient: return HandlesOf(result.compute_gradient());
-    case v1::Step::kEvaluate: return HandlesOf(result.evaluate().outputs());
+    case v1::Step::kEvaluate: return HandlesOf(result.evaluate());
     case v1::Step::kFlatten: return HandlesOf(result.flatten().outputs());
     case v1::Step::kCreateParameters: return {result.create_parameters().parameters()};
     case v1::Step::kCloneParameters: return {result.clone_parameters().parameters()};
@@ -74,6 +81,8 @@ absl::string_view Select(const Labels::Handles& handles, absl::string_view part)
   if (part.empty()) return handles.main;
   if (part == ".outputs") return handles.outputs;
   if (part == ".inputs") return handles.inputs;
+  if (part == ".tangents") return handles.tangents;
+  if (part == ".tape") return handles.tape;
   size_t target = 0;
   if (absl::SimpleAtoi(part.substr(1), &target) && target < handles.targets.size()) {
     return handles.targets[target];
@@ -84,8 +93,9 @@ absl::string_view Select(const Labels::Handles& handles, absl::string_view part)
 }  // namespace
 
 bool HoldsHandles(const FieldDescriptor& field) {
-  constexpr std::array<absl::string_view, 9> kSingle = {
-      "gradients", "graph", "handle", "into", "kept", "optimizer", "parameters", "set", "state"};
+  constexpr auto kSingle =
+      std::to_array<absl::string_view>({"cotangent_set", "gradients", "graph", "handle", "into",
+                                        "kept", "optimizer", "parameters", "set", "state", "tape"});
   if (field.type() != FieldDescriptor::TYPE_STRING) return false;
   if (field.is_repeated()) return field.name() == "handles" || field.name() == "release";
   return absl::c_linear_search(kSingle, field.name());

@@ -32,6 +32,8 @@ class Labels {
     std::string main;
     std::string outputs;
     std::string inputs;
+    std::string tangents;
+    std::string tape;
     std::vector<std::string> targets;
   };
 

@@ -16,6 +16,8 @@ constexpr size_t kMaxObjectNameBytes = 256;
 
 std::string Difference(const Lease& /*found*/, const Lease& /*wanted*/) { return "is a lease"; }
 
+std::string Difference(const TapeRef& /*found*/, const TapeRef& /*wanted*/) { return "is a tape"; }
+
 std::string Difference(const ParametersRef& found, const ParametersRef& wanted) {
   const Schema& has = *found->schema();
   const Schema& needs = *wanted->schema();
@@ -98,6 +100,7 @@ absl::Status CheckNamedObject(const CallContext& context) {
                           context.kept().size());
   }
   const Object& object = context.kept().front().object;
+  if (std::holds_alternative<TapeRef>(object)) return InvalidRequest("a tape cannot have a name");
   if (context.opened()) return CheckCanOpen(name, context.opened()->object, object);
 
   const Schema* dependency = DependencyOf(object);

@@ -12,7 +12,16 @@ namespace {
 absl::StatusOr<GraphRef> DecodeProgram(const v1::Computation& computation, CallContext& context) {
   if (computation.has_graph()) return context.Find<GraphRef>(computation.graph());
   if (computation.has_text()) return context.engine().Parse(computation.text(), context.stats());
-  return InvalidRequest("the computation needs a graph or a text");
+  return InvalidRequest("the computation needs a graph, a text or a tape");
+}
+
+absl::StatusOr<Call> DecodeTape(const v1::Computation& computation, CallContext& context) {
+  if (!computation.parameters().empty() || !computation.inputs().empty() ||
+      !computation.constants().empty() || computation.has_seed() || computation.deterministic()) {
+    return InvalidRequest("a tape has its own bindings, constants and seed, so give nothing else");
+  }
+  GW_ASSIGN_OR_RETURN(const TapeRef tape, context.Find<TapeRef>(computation.tape()));
+  return CallOf(tape);
 }
 
 void EncodeSettings(const Settings& settings, Numbers& encoded) {
@@ -22,6 +31,7 @@ void EncodeSettings(const Settings& settings, Numbers& encoded) {
 }  // namespace
 
 absl::StatusOr<Call> DecodeComputation(const v1::Computation& computation, CallContext& context) {
+  if (computation.has_tape()) return DecodeTape(computation, context);
   Call call = {.deterministic = computation.deterministic()};
   if (computation.has_seed()) call.seed = computation.seed();
   GW_ASSIGN_OR_RETURN(call.graph, DecodeProgram(computation, context));

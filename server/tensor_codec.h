@@ -44,11 +44,10 @@ class TensorEncoder {
   // Row-major bytes are moved, not copied.
   void Encode(std::vector<FetchedTensor> tensors,
               google::protobuf::RepeatedPtrField<v1::NamedTensor>& encoded) const;
+  void Encode(HostTensor tensor, v1::Tensor& encoded) const;
 
  private:
   TensorEncoder() = default;
-
-  void Encode(HostTensor tensor, v1::Tensor& encoded) const;
 
   bool as_bytes_ = false;
   bool column_major_ = false;

@@ -47,19 +47,9 @@ Expression CallOn(const char* function, const Sets& sets, const char* more_argum
   return expression;
 }
 
-// A term such as `0.01 * params` has new parameters, which nothing would match by identity.
-Match MatchOf(const Operand& a, const Operand& b) {
-  const auto is_term = [](const Operand& operand) {
-    const Set* set = operand.value.ok() ? std::get_if<Set>(&*operand.value) : nullptr;
-    return set != nullptr && Reference::Of(*set).is_term();
-  };
-  return is_term(a) || is_term(b) ? Match::kName : Match::kIdentity;
-}
-
 absl::Status Overwrite(const char* text, const Set& set, const Operand& other) {
   const Expression expression{text, {{"a", set}, {"b", other}}};
-  const CombineOptions options{.into = set, .match = MatchOf(set, other)};
-  return Combine(ConnectionOf(set), expression, options, set.holds_gradients()).status();
+  return Combine(ConnectionOf(set), expression, {.into = set}, set.holds_gradients()).status();
 }
 
 absl::StatusOr<double> MeasureNumber(const Set& set, const Expression& expression,
@@ -117,11 +107,8 @@ absl::StatusOr<Result> internal::Operate(const char* text, const Operand& a, con
   RETURN_IF_ERROR(a.value.status());
   RETURN_IF_ERROR(b.value.status());
   const Set& set = std::get<Set>(std::holds_alternative<Set>(*a.value) ? *a.value : *b.value);
-  constexpr bool kGivesGradients = std::same_as<Result, GradientSet>;
-  ASSIGN_OR_RETURN(Handle result, Combine(ConnectionOf(set), {text, {{"a", a}, {"b", b}}},
-                                          {.match = MatchOf(a, b)}, kGivesGradients));
-  if (!kGivesGradients) Reference::Of(result).MarkAsTerm();
-  return Result(std::move(result));
+  return absl::StatusOr<Result>(Combine(ConnectionOf(set), {text, {{"a", a}, {"b", b}}}, {},
+                                        std::same_as<Result, GradientSet>));
 }
 
 template absl::StatusOr<GradientSet> internal::Operate(const char*, const Operand&, const Operand&);

@@ -33,6 +33,7 @@ const char* KindName(Description::InfoCase kind) {
     case Description::kGraph: return "a graph";
     case Description::kGradients: return "a gradient set";
     case Description::kOptimizer: return "an optimizer";
+    case Description::kTape: return "a tape";
     case Description::INFO_NOT_SET: break;
   }
   return "of an unknown kind";

@@ -30,17 +30,12 @@ class Reference {
   const std::string& id() const { return resolved_ ? id_ : label_; }
   Connection& connection() const { return *connection_; }
 
-  // Whether an operator made this parameter set, which then matches others by name.
-  bool is_term() const { return is_term_; }
-  void MarkAsTerm() { is_term_ = true; }
-
  private:
   const std::shared_ptr<Connection> connection_;
   const std::string label_;
   const bool named_;
   std::string id_;
   std::atomic<bool> resolved_ = false;
-  std::atomic<bool> is_term_ = false;
 };
 
 inline Connection& ConnectionOf(const Handle& handle) { return Reference::Of(handle).connection(); }

@@ -1,9 +1,15 @@
 #include "core/autodiff/reverse.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/autodiff/elementwise_rules.h"
+#include "core/autodiff/marks.h"
+#include "core/autodiff/reduction_rules.h"
+#include "core/autodiff/substitute.h"
 #include "core/base/math.h"
 #include "core/graph/primitives.h"
 
@@ -63,32 +69,6 @@ Value SwapLastAxes(Value x) {
   return Transpose(x, permutation);
 }
 
-// Whether x is the extreme that a max or min chose. A NaN always is.
-Value Wins(Value x, Value extreme) {
-  return Apply(kOr, Apply(kEqual, x, extreme), Apply(kNotEqual, x, x));
-}
-
-Value OnlyWhere(Value condition, Value x) { return Select(condition, x, FullLike(x, 0)); }
-
-// Counted in int64, since a float32 count stops being exact at 2^24.
-Value AsCount(Value flags) { return Cast(flags, DType::kInt64); }
-
-// For each element, the product of the others. Zeros are counted, not divided by. The one other
-// zero appears as itself and not as 0, which keeps second derivatives right.
-Value ProductOfOthers(Value narrow, const Dims& axes) {
-  // In float64, so that a float32 product which overflows doesn't spoil factors that fit.
-  const Value x = Cast(narrow, DType::kFloat64);
-  const Value is_zero = Apply(kEqual, x, 0);
-  const Value factors = Select(is_zero, FullLike(x, 1), x);
-  const Value other_factors = Reduce(Combiner::kProduct, factors, axes) / factors;
-  const auto sum_of_others = [&](Value each) { return Reduce(Combiner::kSum, each, axes) - each; };
-  const Value other_zero_count = sum_of_others(AsCount(is_zero));
-  const Value other_zeros =
-      Select(Apply(kEqual, other_zero_count, 0), FullLike(x, 1),
-             OnlyWhere(Apply(kEqual, other_zero_count, 1), sum_of_others(OnlyWhere(is_zero, x))));
-  return Cast(other_factors * other_zeros, narrow.dtype());
-}
-
 Value ReducePartial(Value cotangent, Value y) {
   const Value x = y.operand(0);
   const Dims& axes = y.node().axes;
@@ -96,17 +76,15 @@ Value ReducePartial(Value cotangent, Value y) {
   if (y.node().combiner == Combiner::kProduct) {
     return Apply(kChain, cotangent, ProductOfOthers(x, axes));
   }
-  const Value wins = Wins(x, y);
-  return OnlyWhere(wins, cotangent / Cast(Reduce(Combiner::kSum, AsCount(wins), axes), x.dtype()));
+  const Ties ties = TiesOfReduce(y);
+  return OnlyWhere(ties.wins, cotangent / ties.count);
 }
 
 Value ScatterPartial(Value cotangent, Value y, bool by_base) {
   const Value index = y.operand(1);
   if (y.node().combiner == Combiner::kSum) return by_base ? cotangent : Gather(cotangent, index);
-  const Value base_wins = Wins(y.operand(0), y);
-  const Value update_wins = Wins(y.operand(2), Gather(y, index));
-  const Value winners = Scatter(Combiner::kSum, AsCount(base_wins), index, AsCount(update_wins));
-  const Value share = cotangent / Cast(winners, y.dtype());
+  const auto [base_wins, update_wins, count] = TiesOfScatter(y);
+  const Value share = cotangent / count;
   return by_base ? OnlyWhere(base_wins, share) : OnlyWhere(update_wins, Gather(share, index));
 }
 
@@ -114,6 +92,9 @@ Value ScatterPartial(Value cotangent, Value y, bool by_base) {
 Value DensePartial(Value cotangent, Value y, int position) {
   const Node& node = y.node();
   const Value x = y.operand(position);
+  if (const auto hook = AsHook(y)) {
+    return Substitute({hook->result}, {{hook->stand_in.id(), cotangent}})[0];
+  }
   switch (node.op) {
     case Op::kBroadcast: return SumOverBroadcastAxes(cotangent, x.shape());
     case Op::kReshape: return Reshape(cotangent, x.shape());
@@ -140,46 +121,101 @@ void SendBack(Value cotangent, Value y, int position, Contributions& to) {
   }
 }
 
-// Marks the nodes that change smoothly with `by`.
-std::vector<bool> Dependents(const Graph& graph, absl::Span<const Value> by) {
-  std::vector<bool> depends(graph.size());
-  for (const Value value : by) depends[value.id()] = true;
-  for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph.node(id);
-    if (!IsFloat(node.type.dtype) || node.Is(kStopGradient)) continue;
-    for (const NodeId operand : node.operands) {
-      if (depends[operand]) depends[id] = true;
+// `x`, but not to be had before `after` is. Otherwise the compiler would see that a recomputed
+// value equals the first one, and keep that.
+Value NotBefore(Value x, Value after) {
+  const Window corner = {Dims(after.rank(), 0), Dims(after.rank(), 1)};
+  const Value probe = Reshape(Slice(after, corner, Shape(after.rank(), 1)), {});
+  return Select(Apply(kEqual, probe, 0), x, x);
+}
+
+class Sweep {
+ public:
+  // Only the nodes from `first` to `output` can lie on a path.
+  Sweep(Value output, absl::Span<const Value> by, NodeId first)
+      : graph_(output.graph()), first_(first), depends_(output.id() + 1 - first) {
+    for (const Value value : by) {
+      totals_.try_emplace(value.id());
+      if (value.id() <= output.id()) depends_[value.id() - first] = true;
+    }
+    for (NodeId id = first; id <= output.id(); ++id) {
+      for (int position = 0; position < Count(graph_.node(id).operands); ++position) {
+        if (LeadsBack(graph_.node(id), position)) depends_[id - first] = true;
+      }
     }
   }
-  return depends;
-}
+
+  void Run(Value output, Value cotangent) {
+    if (depends_.back()) pending_[output.id()].dense = cotangent;
+    for (NodeId id = output.id(); id >= first_; --id) {
+      auto arrived = pending_.extract(id);
+      if (!arrived.empty()) Visit({&graph_, id}, Total(std::move(arrived.mapped()), {&graph_, id}));
+    }
+  }
+
+  std::optional<Value> TotalOf(Value by) const { return totals_.at(by.id()); }
+
+ private:
+  bool LeadsBack(const Node& node, int position) const {
+    const NodeId operand = node.operands[position];
+    return operand >= first_ && depends_[operand - first_] && CarriesDerivatives(node, position);
+  }
+
+  Value ValueOf(NodeId id) const {
+    const auto found = recomputed_.find(id);
+    return found == recomputed_.end() ? Value(&graph_, id) : found->second;
+  }
+
+  void Visit(Value y, Value total) {
+    if (const auto wanted = totals_.find(y.id()); wanted != totals_.end()) wanted->second = total;
+    const auto checkpoint = Checkpoint::EndingAt(y);
+    if (checkpoint && total.element_count() > 0 && entered_.insert(checkpoint->start()).second) {
+      Recompute(*checkpoint, y.id(), total);
+    }
+    // A copy's slope needs no values, and a recomputed one is no copy any more.
+    const Value primal = y.node().Is(kCopy) ? y : ValueOf(y.id());
+    for (int position = 0; position < Count(y.node().operands); ++position) {
+      if (!LeadsBack(y.node(), position)) continue;
+      SendBack(total, primal, position, pending_[y.node().operands[position]]);
+    }
+  }
+
+  void Recompute(const Checkpoint& checkpoint, NodeId exit, Value cotangent) {
+    absl::flat_hash_set<NodeId> inside;
+    const auto is_inside = [&](NodeId id) { return inside.contains(id); };
+    for (NodeId id = checkpoint.start(); id < exit; ++id) {
+      const Node& node = graph_.node(id);
+      const bool is_entry = checkpoint.IsEntry(node);
+      if (!is_entry && absl::c_none_of(node.operands, is_inside)) continue;
+      const Value again = is_entry
+                              ? NotBefore(ValueOf(id), cotangent)
+                              : WithOperands({&graph_, id}, [&](NodeId x) { return ValueOf(x); });
+      recomputed_.insert_or_assign(id, again);
+      inside.insert(id);
+    }
+  }
+
+  Graph& graph_;
+  const NodeId first_;
+  std::vector<bool> depends_;  // From `first_` on: whether a node changes smoothly with `by`.
+  absl::flat_hash_map<NodeId, Contributions> pending_;
+  absl::flat_hash_map<NodeId, std::optional<Value>> totals_;  // Of `by`.
+  absl::flat_hash_set<NodeId> entered_;                       // Checkpoints, by their starts.
+  Replacements recomputed_;
+};
 
 }  // namespace
 
 std::vector<std::optional<Value>> Gradients(Value output, Value cotangent,
                                             absl::Span<const Value> by) {
-  Graph& graph = output.graph();
-  const std::vector<bool> depends = Dependents(graph, by);
-  std::vector<std::optional<Value>> totals(graph.size());
-  absl::flat_hash_map<NodeId, Contributions> pending;
-  if (depends[output.id()]) pending[output.id()].dense = cotangent;
-
-  for (NodeId id = output.id(); id >= 0; --id) {
-    auto arrived = pending.extract(id);
-    if (arrived.empty()) continue;
-    const Value y(&graph, id);
-    const Value total = Total(std::move(arrived.mapped()), y);
-    totals[id] = total;
-    if (y.node().Is(kStopGradient)) continue;
-    for (int position = 0; position < Count(y.node().operands); ++position) {
-      const NodeId operand = y.node().operands[position];
-      if (depends[operand]) SendBack(total, y, position, pending[operand]);
-    }
-  }
+  NodeId first = output.id();
+  for (const Value value : by) first = std::min(first, value.id());
+  Sweep sweep(output, by, first);
+  sweep.Run(output, cotangent);
 
   std::vector<std::optional<Value>> gradients;
   gradients.reserve(by.size());
-  for (const Value value : by) gradients.push_back(totals[value.id()]);
+  for (const Value value : by) gradients.push_back(sweep.TotalOf(value));
   return gradients;
 }
 

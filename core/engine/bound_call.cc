@@ -5,6 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "core/base/status.h"
 #include "core/engine/errors.h"
+#include "core/engine/tape.h"
 
 namespace gradwire {
 namespace {
@@ -48,6 +49,37 @@ absl::Status CheckTarget(const GradientTarget& target) {
   return target.into->CheckBelongsTo(*target.parameters->schema());
 }
 
+absl::Status CheckPerExample(const Call& call, const PerExample& request) {
+  GW_RETURN_IF_ERROR(CheckFiniteAndNotNegative("clip_norm", request.clip_norm.value_or(0)));
+  GW_RETURN_IF_ERROR(CheckFiniteAndNotNegative("noise_std", request.noise_std));
+  const BackwardPass& backward = *call.backward;
+  const auto is_weighted_by_output = [](const GradientTarget& target) {
+    return std::holds_alternative<absl::string_view>(target.weight);
+  };
+  if (call.direction || call.tape != nullptr || !call.updates.empty() || backward.cotangent ||
+      !backward.inputs.empty() || absl::c_any_of(backward.targets, is_weighted_by_output)) {
+    return InvalidRequest(
+        "per_example cannot go with a direction, a tape, updates, a cotangent, "
+        "input_gradients or a weight_output");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckOptionsAgree(const Call& call, absl::Span<const GradientTarget> targets) {
+  if (call.tape != nullptr && (call.records_tape || !call.updates.empty())) {
+    return InvalidRequest("a call on a tape cannot record another, or make updates");
+  }
+  const auto is_kept = [](const GradientTarget& each) {
+    return each.destination == Destination::kKeep;
+  };
+  if (call.direction && call.direction->is_batch && absl::c_any_of(targets, is_kept)) {
+    return InvalidRequest(
+        "a batch of directions gives no gradient set: ask for the targets inline");
+  }
+  if (!call.backward || !call.backward->per_example) return absl::OkStatus();
+  return CheckPerExample(call, *call.backward->per_example);
+}
+
 absl::Status LockWritten(const Call& call, absl::Span<const GradientTarget> targets,
                          Transaction& transaction) {
   absl::InlinedVector<std::shared_ptr<SharedObject>, 2> written;
@@ -81,6 +113,31 @@ void AddNames(absl::Span<const OutputRequest> requests, PlanKey& key) {
   for (const OutputRequest& request : requests) key.Add(request.name);
 }
 
+void AddTape(const BoundCall& bound, PlanKey& key) {
+  const Call& call = bound.call;
+  key.Add(call.records_tape, call.tape != nullptr);
+  for (int i = 0; call.records_tape && i < Count(bound.sets); ++i) {
+    for (const bool trainable : bound.sets[i].state->trainable) key.Add(trainable);
+  }
+  if (call.tape == nullptr) return;
+  key.Add(BytesOf(call.tape->residual_nodes), call.tape->variables.size());
+  for (const std::string& variable : call.tape->variables) key.Add(variable);
+}
+
+void AddDirection(const std::optional<Direction>& direction, PlanKey& key) {
+  key.Add(direction.has_value());
+  if (!direction) return;
+  key.Add(direction->is_batch, direction->tangents.size());
+  for (const Tangent& tangent : direction->tangents) key.Add(tangent.name, tangent.tensor.type);
+}
+
+void AddPerExample(const std::optional<PerExample>& request, PlanKey& key) {
+  key.Add(request.has_value());
+  if (!request) return;
+  key.Add(request->clip_norm.has_value(), request->noise_std > 0, request->inputs.size());
+  for (const absl::string_view name : request->inputs) key.Add(name);
+}
+
 void AddTarget(const GradientTarget& request, const BoundCall::Target& target,
                const ParameterState& parameters, PlanKey& key) {
   key.Add(target.binding, request.weight.index(), request.names.size(),
@@ -97,19 +154,26 @@ void AddTarget(const GradientTarget& request, const BoundCall::Target& target,
 absl::StatusOr<BoundCall> BoundCall::Create(const Call& call, Transaction& transaction) {
   BoundCall bound = {.call = call};
   GW_RETURN_IF_ERROR(CheckSize(call, bound.requested_targets()));
+  GW_RETURN_IF_ERROR(CheckOptionsAgree(call, bound.requested_targets()));
   GW_RETURN_IF_ERROR(LockWritten(call, bound.requested_targets(), transaction));
 
   for (const Binding& binding : call.bindings) {
     GW_ASSIGN_OR_RETURN(const int first, FirstBinding(call, binding.parameters));
-    auto state =
-        first < Count(bound.sets) ? bound.sets[first].state : binding.parameters->Snapshot();
+    const auto read = [&] {
+      return call.tape != nullptr ? call.tape->sets[first].state : binding.parameters->Snapshot();
+    };
+    auto state = first < Count(bound.sets) ? bound.sets[first].state : read();
     bound.sets.push_back({.state = std::move(state), .first_binding = first});
   }
   for (const GradientTarget& target : bound.requested_targets()) {
     GW_ASSIGN_OR_RETURN(const int binding, FirstBinding(call, target.parameters));
     bound.targets.push_back({binding, target.into == nullptr ? nullptr : target.into->Snapshot()});
     const double* weight = std::get_if<double>(&target.weight);
-    bound.weights.Add(weight == nullptr ? 1 : *weight);
+    bound.numbers.Add(weight == nullptr ? 1 : *weight);
+  }
+  if (call.backward && call.backward->per_example) {
+    bound.numbers.Add(call.backward->per_example->clip_norm.value_or(0));
+    bound.numbers.Add(call.backward->per_example->noise_std);
   }
   for (const UpdateRequest& update : call.updates) {
     GW_ASSIGN_OR_RETURN(const int binding, FirstBinding(call, update.parameters));
@@ -128,6 +192,8 @@ PlanKey BoundCall::Key() const {
   key.Add(call.graph->id, call.deterministic, call.updates.size(), call.backward.has_value());
   AddScope(*this, key);
   AddNames(call.outputs, key);
+  AddTape(*this, key);
+  AddDirection(call.direction, key);
   for (int i = 0; i < Count(call.updates); ++i) {
     key.Add(update_bindings[i], call.updates[i].name, call.updates[i].output);
   }
@@ -136,6 +202,7 @@ PlanKey BoundCall::Key() const {
   key.Add(call.backward->output, call.backward->cotangent.has_value(), targets.size());
   if (call.backward->cotangent) key.Add(call.backward->cotangent->type);
   AddNames(call.backward->inputs, key);
+  AddPerExample(call.backward->per_example, key);
   for (int i = 0; i < Count(targets); ++i) {
     AddTarget(call.backward->targets[i], targets[i], *sets[targets[i].binding].state, key);
   }

@@ -39,11 +39,15 @@ struct BoundCall {
   absl::Span<const GradientTarget> requested_targets() const;
   absl::Span<const OutputRequest> requested_input_gradients() const;
 
+  int clip_norm_at() const { return Count(targets); }
+  int noise_std_at() const { return Count(targets) + 1; }
+
   const Call& call;
   absl::InlinedVector<Set, 2> sets;             // One for each binding.
   absl::InlinedVector<Target, 1> targets;       // One for each requested target.
   absl::InlinedVector<int, 2> update_bindings;  // For each update, the first that binds its set.
-  HostNumbers weights;                          // For each target, its weight if that is a number.
+  // For each target its weight if that is a number, and then those of `per_example`.
+  HostNumbers numbers;
 };
 
 }  // namespace gradwire

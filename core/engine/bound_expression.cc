@@ -90,15 +90,16 @@ TableRow RowOf(const Schema::Entry& parameter, const Alignment::Row& aligned,
   return row;
 }
 
-void AddRows(BoundExpression& bound) {
+void AddRows(BoundExpression::Absent absent, BoundExpression& bound) {
   const auto is_gradient = [](const Set& set) { return set.is_operand && set.snapshot.gradients; };
-  const bool has_gradients = absl::c_any_of(bound.sets, is_gradient);
+  const bool needs_gradient =
+      absent == BoundExpression::Absent::kSkip && absl::c_any_of(bound.sets, is_gradient);
   TableRow placeholder = {.cells = decltype(TableRow::cells)(bound.sets.size())};
   for (const Alignment::Row& aligned : bound.alignment.rows) {
     TableRow row = RowOf((*bound.alignment.schema)[aligned.position], aligned, bound.sets);
     bool is_present = false;
     for (int i = 0; i < Count(bound.sets); ++i) {
-      if (!has_gradients || is_gradient(bound.sets[i]))
+      if (!needs_gradient || is_gradient(bound.sets[i]))
         is_present |= row.cells[i].entry.is_present();
     }
     if (is_present) {
@@ -117,7 +118,7 @@ void AddRows(BoundExpression& bound) {
 absl::StatusOr<BoundExpression> BoundExpression::Create(Engine& engine,
                                                         const SetExpression& expression,
                                                         const std::optional<AnySet>& into,
-                                                        CallStats& stats) {
+                                                        Absent absent, CallStats& stats) {
   GW_RETURN_IF_ERROR(CheckOperands(expression.operands));
   BoundExpression bound;
   GW_ASSIGN_OR_RETURN(TableStage stage, StageOf(engine, expression.text, stats));
@@ -129,7 +130,7 @@ absl::StatusOr<BoundExpression> BoundExpression::Create(Engine& engine,
   schemas.reserve(bound.sets.size());
   for (const Set& set : bound.sets) schemas.push_back({set.name, set.snapshot.schema});
   GW_ASSIGN_OR_RETURN(bound.alignment, Align(schemas, expression.alignment));
-  AddRows(bound);
+  AddRows(absent, bound);
   return bound;
 }
 

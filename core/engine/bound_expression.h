@@ -36,9 +36,13 @@ struct BoundExpression {
     bool is_operand = true;  // False for an `into` that the expression doesn't name.
   };
 
+  // Whether to leave out a parameter that is absent in every gradient operand, even though a
+  // parameter operand has it.
+  enum class Absent : uint8_t { kSkip, kAsZeros };
+
   // `into` must be locked already.
   static absl::StatusOr<BoundExpression> Create(Engine& engine, const SetExpression& expression,
-                                                const std::optional<AnySet>& into,
+                                                const std::optional<AnySet>& into, Absent absent,
                                                 CallStats& stats);
 
   // Refuses an expression that reads a weight which a set lacks, or divides by a weight of 0.
@@ -49,7 +53,7 @@ struct BoundExpression {
   // first gradient set, or else the first parameter set.
   std::vector<Set> sets;
   Alignment alignment;
-  // Has the rows that aren't absent in every gradient operand, or a placeholder if there is none.
+  // Has the rows that take part, or a placeholder if there is none.
   Table table;
   std::vector<int> positions;  // Of those rows, in the alignment's schema.
 };

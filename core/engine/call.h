@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -55,12 +56,34 @@ struct GradientTarget {
   Destination destination = Destination::kKeep;  // Must be kKeep with `into`.
 };
 
+// Makes the gradient a sum over examples, each of which the graph sees as a batch of one.
+struct PerExample {
+  Names inputs;  // The bound tensors whose first axis is of examples.
+  std::optional<double> clip_norm;
+  double noise_std = 0;
+};
+
 struct BackwardPass {
   absl::string_view output;
   std::optional<TensorView> cotangent;  // Needed unless the output has one element.
   std::vector<GradientTarget> targets;
   std::vector<OutputRequest> inputs;  // Gradients by inline inputs.
+  std::optional<PerExample> per_example;
 };
+
+struct Tangent {
+  std::string name;  // Of a bound tensor.
+  TensorView tensor;
+};
+
+// Asks for the derivatives of the gradients along it, or with no backward pass, of the outputs.
+struct Direction {
+  std::vector<Tangent> tangents;
+  bool is_batch = false;  // Whether each has a first axis of several directions.
+};
+
+struct Tape;
+using TapeRef = std::shared_ptr<const Tape>;
 
 struct Call {
   GraphRef graph;
@@ -69,10 +92,13 @@ struct Call {
   std::map<std::string, Constant> constants;
   std::optional<int64_t> seed;  // Drawn if the graph needs one and there is none.
   bool deterministic = false;
+  TapeRef tape;  // Where all of the above are from, if from one.
 
   std::vector<OutputRequest> outputs;
   std::vector<UpdateRequest> updates;
   std::optional<BackwardPass> backward;
+  std::optional<Direction> direction;
+  bool records_tape = false;
   ReplyBudget budget;
 };
 
@@ -92,6 +118,9 @@ struct CallResult {
   Delivered outputs;
   std::vector<TargetResult> targets;
   Delivered input_gradients;
+  Delivered output_tangents;
+  std::optional<HostTensor> example_norms;
+  TapeRef tape;
   std::vector<int64_t> versions;  // Of each binding.
   std::optional<int64_t> seed;    // Where the graph draws random numbers.
 };

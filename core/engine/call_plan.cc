@@ -2,25 +2,24 @@
 
 #include <optional>
 #include <string>
-#include <tuple>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_set.h"
-#include "core/autodiff/reverse.h"
+#include "core/autodiff/residuals.h"
+#include "core/autodiff/substitute.h"
 #include "core/base/status.h"
-#include "core/engine/call_scope.h"
+#include "core/engine/backward_pass.h"
+#include "core/engine/direction.h"
 #include "core/engine/errors.h"
+#include "core/engine/examples.h"
 #include "core/engine/gathered_rows.h"
+#include "core/engine/tape.h"
+#include "core/engine/unrolled_call.h"
 #include "core/graph/primitives.h"
 
 namespace gradwire {
 namespace {
-
-// Identifies a parameter or an input, however many names it is bound under.
-using TensorId = std::tuple<Source::Kind, int, int>;
-
-TensorId IdOf(const Source& source) { return {source.kind, source.index, source.position}; }
 
 absl::Status CheckDistinct(absl::Span<const OutputRequest> requests) {
   absl::flat_hash_set<absl::string_view> seen;
@@ -32,26 +31,6 @@ absl::Status CheckDistinct(absl::Span<const OutputRequest> requests) {
   return absl::OkStatus();
 }
 
-absl::Status CheckDifferentiable(absl::string_view name, const TensorType& type) {
-  if (IsFloat(type.dtype)) return absl::OkStatus();
-  return InvalidRequest("cannot differentiate by ", Quote(name), ": it is ", DTypeName(type.dtype),
-                        ", and only float tensors have gradients");
-}
-
-// Integers beside floats are data, and absent. Integers alone must be what the caller asks about.
-absl::Status CheckAnyDifferentiable(absl::Span<const GradientTarget> targets) {
-  absl::Status refusal;
-  for (const GradientTarget& target : targets) {
-    const Schema& schema = *target.parameters->schema();
-    for (int position = 0; position < schema.size(); ++position) {
-      const auto& entry = schema[position];
-      if (IsFloat(entry.type.dtype)) return absl::OkStatus();
-      if (refusal.ok()) refusal = CheckDifferentiable(entry.name, entry.type);
-    }
-  }
-  return refusal;
-}
-
 // Every variable that the call needs, once.
 std::vector<std::string> NeededVariables(const BoundCall& bound) {
   std::vector<std::string> names;
@@ -59,6 +38,8 @@ std::vector<std::string> NeededVariables(const BoundCall& bound) {
   const auto need = [&](absl::string_view name) {
     if (seen.insert(name).second) names.emplace_back(name);
   };
+  // With the tape's own first, its nodes have the same ids again.
+  if (bound.call.tape != nullptr) absl::c_for_each(bound.call.tape->variables, need);
   for (const OutputRequest& output : bound.call.outputs) need(output.name);
   for (const UpdateRequest& update : bound.call.updates) need(update.output);
   if (bound.call.backward) need(bound.call.backward->output);
@@ -71,52 +52,92 @@ std::vector<std::string> NeededVariables(const BoundCall& bound) {
 // Grows the program's graph into the whole call's. Its methods may throw GraphError.
 class CallPlanner {
  public:
-  explicit CallPlanner(const BoundCall& bound) : bound_(bound), call_(bound.call) {}
+  CallPlanner(const BoundCall& bound, UnrolledCall unrolled, std::optional<Examples> examples)
+      : bound_(bound),
+        call_(bound.call),
+        unrolled_(std::move(unrolled)),
+        examples_(std::move(examples)) {}
 
-  absl::StatusOr<std::shared_ptr<const CallPlan>> Build(Engine& engine, CallStats& stats) {
-    GW_RETURN_IF_ERROR(CheckDistinct(call_.outputs));
-    GW_RETURN_IF_ERROR(CheckDistinct(bound_.requested_input_gradients()));
-    GW_ASSIGN_OR_RETURN(names_, ResolveNames(bound_));
-    GW_RETURN_IF_ERROR(Unroll());
-    for (const OutputRequest& output : call_.outputs) {
-      plan_.outputs.push_back(AddOutput(variables_.at(output.name)));
+  absl::StatusOr<CallPlan> Build(Engine& engine, CallStats& stats) && {
+    for (const OutputRequest& output : call_.outputs)
+      values_.push_back(unrolled_.variable(output.name));
+    if (call_.records_tape) AddResiduals();
+    if (call_.direction) {
+      GW_ASSIGN_OR_RETURN(direction_, DirectionInGraph::Create(*call_.direction, unrolled_));
     }
     GW_RETURN_IF_ERROR(AddUpdates());
-    if (call_.backward) GW_RETURN_IF_ERROR(AddBackwardPass(*call_.backward));
+    if (call_.backward) {
+      GW_RETURN_IF_ERROR(AddBackwardPass());
+    } else if (direction_) {
+      AddOutputTangents();
+    }
+    for (const Value value : values_) plan_.outputs.push_back(AddOutput(value));
+    if (call_.tape != nullptr) ReadResiduals(*call_.tape);
+    GW_RETURN_IF_ERROR(CheckRanks());
+
     GW_ASSIGN_OR_RETURN(plan_.executable,
-                        engine.Load(graph(), outputs_, engine.device().compile_options(),
+                        engine.Load(unrolled_.graph(), outputs_, engine.device().compile_options(),
                                     {.deterministic = call_.deterministic}, stats));
-    return std::make_shared<const CallPlan>(std::move(plan_));
+    plan_.sources = unrolled_.sources();
+    for (int i = 0; i < Count(plan_.sources); ++i) {
+      if (plan_.sources[i].kind != Source::Kind::kUnread) continue;
+      plan_.unread_bytes[i].resize(unrolled_.graph().inputs()[i].size_bytes());
+    }
+    plan_.draws_random_numbers = unrolled_.draws_random_numbers();
+    return std::move(plan_);
   }
 
  private:
-  Graph& graph() const { return *trace_.graph; }
-
-  Value AddInput(TensorType type, Source source) {
-    plan_.sources.push_back(source);
-    return graph().AddInput(std::move(type));
-  }
-
   Slot AddOutput(Value value) {
     outputs_.push_back(value);
     plan_.slot_types.push_back(value.type());
     return Count(outputs_) - 1;
   }
 
-  absl::Status Unroll() {
-    const std::vector<std::string> needed = NeededVariables(bound_);
-    auto trace = call_.graph->program->Unroll(names_.scope, needed);
-    if (!trace.ok()) return WithReason(trace.status(), Reason::kInvalidGraph);
-    trace_ = *std::move(trace);
-
-    for (int i = 0; i < Count(needed); ++i) variables_[needed[i]] = trace_.outputs[i];
-    plan_.sources.resize(graph().inputs().size());
-    for (const auto& [name, value] : trace_.inputs) {
-      plan_.sources[value.node().index] = names_.sources.at(name);
+  absl::Status CheckRanks() const {
+    for (int slot = Count(plan_.residuals); slot < Count(outputs_); ++slot) {
+      if (outputs_[slot].rank() <= kMaxRank) continue;
+      return InvalidRequest("with its batch, a result would have shape ",
+                            ShapeToString(outputs_[slot].shape()), ", and the highest rank is ",
+                            kMaxRank);
     }
-    if (trace_.seed) plan_.sources[trace_.seed->node().index] = {.kind = Source::Kind::kSeed};
-    plan_.draws_random_numbers = trace_.seed.has_value();
     return absl::OkStatus();
+  }
+
+  void AddResiduals() {
+    std::vector<Value> floats = values_;
+    std::erase_if(floats, [](Value value) { return !IsFloat(value.dtype()); });
+    std::vector<Value> by;
+    for (const auto& [name, input] : unrolled_.trace().inputs) {
+      const auto [kind, index, position] = unrolled_.SourceOf(input);
+      const bool is_parameter = kind == Source::Kind::kParameter;
+      if (is_parameter ? bound_.sets[index].state->trainable[position] : IsFloat(input.dtype())) {
+        by.push_back(input);
+      }
+    }
+    for (const Value residual : Residuals(floats, by)) {
+      plan_.residual_nodes.push_back(residual.id());
+      plan_.residuals.push_back(AddOutput(residual));
+    }
+  }
+
+  void ReadResiduals(const Tape& tape) {
+    Replacements kept;
+    for (int i = 0; i < Count(tape.residual_nodes); ++i) {
+      const NodeId id = tape.residual_nodes[i];
+      kept[id] = unrolled_.AddInput(unrolled_.graph().node(id).type, {Source::Kind::kResidual, i});
+    }
+    outputs_ = Substitute(outputs_, std::move(kept));
+  }
+
+  void AddOutputTangents() {
+    std::vector<Value> floats = values_;
+    std::erase_if(floats, [](Value value) { return !IsFloat(value.dtype()); });
+    const std::vector<Value> tangents = direction_->DerivativesOf(floats);
+    auto next = tangents.begin();
+    for (const Value value : values_) {
+      plan_.output_tangents.push_back(IsFloat(value.dtype()) ? AddOutput(*next++) : kAbsent);
+    }
   }
 
   absl::Status AddUpdates() {
@@ -129,7 +150,7 @@ class CallPlanner {
         return InvalidRequest(Quote(update.name), " is updated twice");
       }
       const TensorType& type = schema[position].type;
-      const Value value = variables_.at(update.output);
+      const Value value = unrolled_.variable(update.output);
       if (value.shape() != type.shape) {
         return InvalidRequest("cannot update ", Quote(update.name), " of shape ",
                               ShapeToString(type.shape), " with ", Quote(update.output),
@@ -140,100 +161,49 @@ class CallPlanner {
     return absl::OkStatus();
   }
 
-  absl::Status AddBackwardPass(const BackwardPass& backward) {
-    if (backward.targets.empty() && backward.inputs.empty()) {
-      return InvalidRequest("nothing to differentiate by: give targets or input_gradients");
-    }
-    if (backward.inputs.empty()) GW_RETURN_IF_ERROR(CheckAnyDifferentiable(backward.targets));
-    std::vector<std::vector<int>> positions;
-    for (int i = 0; i < Count(backward.targets); ++i) {
-      GW_ASSIGN_OR_RETURN(positions.emplace_back(), WantTarget(i));
-    }
-    for (const OutputRequest& input : backward.inputs) GW_RETURN_IF_ERROR(WantInput(input.name));
-    GW_RETURN_IF_ERROR(Differentiate(backward));
+  absl::Status AddBackwardPass() {
+    GW_ASSIGN_OR_RETURN(CallGradients gradients, Differentiate(bound_, unrolled_));
+    const int count = bound_.numbers.size();
+    const NumberInputs numbers = {
+        unrolled_.AddInput({DType::kFloat64, {count}}, {.kind = Source::Kind::kDoubleNumbers}),
+        unrolled_.AddInput({DType::kFloat32, {count}}, {.kind = Source::Kind::kFloatNumbers})};
+    if (direction_) gradients.Replace(direction_->DerivativesOf(gradients.Present()));
+    if (examples_) gradients.Replace(SumOverExamples(gradients.Present(), numbers));
 
-    const NumberInputs weights(graph(), bound_.weights.size());
-    plan_.sources.push_back({.kind = Source::Kind::kDoubleWeights});
-    plan_.sources.push_back({.kind = Source::Kind::kFloatWeights});
-    for (int i = 0; i < Count(backward.targets); ++i) {
-      GW_RETURN_IF_ERROR(AddTarget(i, positions[i], weights));
+    for (int i = 0; i < Count(gradients.targets); ++i) {
+      GW_RETURN_IF_ERROR(AddTarget(i, gradients.targets[i], numbers));
     }
-    for (const OutputRequest& input : backward.inputs) {
-      const std::optional<Value>& gradient = gradients_.at(IdOf(names_.sources.at(input.name)));
+    for (const std::optional<Value>& gradient : gradients.inputs) {
       plan_.input_gradients.push_back(gradient ? AddOutput(*gradient) : kAbsent);
     }
     return absl::OkStatus();
   }
 
-  // Returns the positions of the parameters that the target differentiates by.
-  absl::StatusOr<std::vector<int>> WantTarget(int index) {
-    const GradientTarget& target = call_.backward->targets[index];
-    const Schema& schema = *target.parameters->schema();
-    const int binding = bound_.targets[index].binding;
-    GW_ASSIGN_OR_RETURN(const std::vector<int> selected, schema.SelectFloats(target.names));
-    std::vector<int> positions;
-    for (const int position : selected) {
-      if (!bound_.sets[binding].state->trainable[position]) continue;
-      positions.push_back(position);
-      gradients_.try_emplace({Source::Kind::kParameter, binding, position});
-    }
-    return positions;
+  // Also gives the outputs an axis of examples.
+  std::vector<Value> SumOverExamples(absl::Span<const Value> gradients,
+                                     const NumberInputs& numbers) {
+    const int output_count = Count(values_);
+    values_.insert(values_.end(), gradients.begin(), gradients.end());
+    const std::vector<Value> all = examples_->ForEach(values_, unrolled_);
+    values_.assign(all.begin(), all.begin() + output_count);
+    const auto each = absl::MakeConstSpan(all).subspan(output_count);
+    const Value norms = examples_->Norms(each, unrolled_.graph());
+    plan_.example_norms = AddOutput(norms);
+
+    const PerExample& request = *call_.backward->per_example;
+    Examples::Privacy privacy;
+    if (request.clip_norm) privacy.clip_norm = numbers.Get(bound_.clip_norm_at(), DType::kFloat64);
+    if (request.noise_std > 0)
+      privacy.noise_std = numbers.Get(bound_.noise_std_at(), DType::kFloat64);
+    return examples_->Sums(each, norms, privacy, unrolled_);
   }
 
-  absl::Status WantInput(absl::string_view name) {
-    const auto source = names_.sources.find(name);
-    if (source == names_.sources.end() || source->second.kind != Source::Kind::kInput) {
-      return InvalidRequest("cannot differentiate by ", Quote(name),
-                            ": the call has no input of that name");
-    }
-    gradients_.try_emplace(IdOf(source->second));
-    return CheckDifferentiable(name, call_.inputs[source->second.index].tensor.type);
-  }
-
-  absl::StatusOr<Value> Cotangent(const BackwardPass& backward, Value output) {
-    if (!IsFloat(output.dtype())) {
-      return InvalidRequest("cannot differentiate ", Quote(backward.output), ": it is ",
-                            DTypeName(output.dtype()), ", not a float tensor");
-    }
-    const TensorType type = GradientType(output.type());
-    if (!backward.cotangent) {
-      if (output.element_count() == 1) return Full(graph(), type, 1.0);
-      return InvalidRequest("the output ", Quote(backward.output), " has shape ",
-                            ShapeToString(type.shape),
-                            ": reduce it to one element, or give a cotangent of that shape");
-    }
-    const TensorType& given = backward.cotangent->type;
-    if (given.shape != type.shape) {
-      return InvalidRequest("the cotangent has shape ", ShapeToString(given.shape),
-                            ", but the output ", Quote(backward.output), " has shape ",
-                            ShapeToString(type.shape));
-    }
-    return Cast(AddInput(given, {.kind = Source::Kind::kCotangent}), type.dtype);
-  }
-
-  // One sweep, for everything wanted.
-  absl::Status Differentiate(const BackwardPass& backward) {
-    const Value output = variables_.at(backward.output);
-    GW_ASSIGN_OR_RETURN(const Value cotangent, Cotangent(backward, output));
-    const auto id_of = [&](Value input) { return IdOf(plan_.sources[input.node().index]); };
-    std::vector<Value> by;
-    for (const Trace::Input& input : trace_.inputs) {
-      if (gradients_.contains(id_of(input.value))) by.push_back(input.value);
-    }
-    const std::vector<std::optional<Value>> found = Gradients(output, cotangent, by);
-    for (int i = 0; i < Count(by); ++i) {
-      if (!found[i]) continue;
-      std::optional<Value>& total = gradients_.at(id_of(by[i]));
-      total = total ? *total + *found[i] : *found[i];
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status AddTarget(int index, absl::Span<const int> positions, const NumberInputs& weights) {
+  absl::Status AddTarget(int index, absl::Span<const std::optional<Value>> gradients,
+                         const NumberInputs& numbers) {
     const GradientTarget& request = call_.backward->targets[index];
     const BoundCall::Target& target = bound_.targets[index];
     CallPlan::Target& slots = plan_.targets.emplace_back();
-    slots.entries.assign(request.parameters->schema()->size(), kAbsent);
+    slots.entries.assign(gradients.size(), kAbsent);
     slots.rows = slots.entries;
 
     std::optional<Value> variable;
@@ -241,9 +211,8 @@ class CallPlanner {
       GW_ASSIGN_OR_RETURN(variable, WeightVariable(*name));
       slots.weight = AddOutput(Cast(*variable, DType::kFloat64));
     }
-    for (const int position : positions) {
-      std::optional<Value> entry =
-          gradients_.at({Source::Kind::kParameter, target.binding, position});
+    for (int position = 0; position < Count(gradients); ++position) {
+      std::optional<Value> entry = gradients[position];
       if (!entry) continue;
       if (request.destination != Destination::kFetch && !target.HasDenseEntry(position)) {
         if (const std::optional<GatheredRows> rows = FindGatheredRows(*entry)) {
@@ -253,10 +222,11 @@ class CallPlanner {
       }
       if (variable) entry = *entry * Cast(*variable, entry->dtype());
       if (std::holds_alternative<double>(request.weight)) {
-        entry = *entry * weights.Get(index, entry->dtype());
+        entry = *entry * numbers.Get(index, entry->dtype());
       }
       if (target.HasDenseEntry(position)) {
-        entry = AddInput(entry->type(), {Source::Kind::kAccumulator, index, position}) + *entry;
+        entry = unrolled_.AddInput(entry->type(), {Source::Kind::kAccumulator, index, position}) +
+                *entry;
       }
       slots.entries[position] = AddOutput(*entry);
     }
@@ -264,7 +234,7 @@ class CallPlanner {
   }
 
   absl::StatusOr<Value> WeightVariable(absl::string_view name) const {
-    const Value weight = variables_.at(name);
+    const Value weight = unrolled_.variable(name);
     if (weight.element_count() == 1) return Reshape(weight, {});
     return InvalidRequest("the weight ", Quote(name), " must have one element, but has shape ",
                           ShapeToString(weight.shape()));
@@ -272,11 +242,10 @@ class CallPlanner {
 
   const BoundCall& bound_;
   const Call& call_;
-  CallScope names_;
-  Trace trace_;
-  absl::flat_hash_map<std::string, Value> variables_;
-  // Has a key for each tensor that the call differentiates by.
-  absl::flat_hash_map<TensorId, std::optional<Value>> gradients_;
+  UnrolledCall unrolled_;
+  const std::optional<Examples> examples_;
+  std::optional<DirectionInGraph> direction_;
+  std::vector<Value> values_;  // Of the call's outputs.
   std::vector<Value> outputs_;
   CallPlan plan_;
 };
@@ -287,12 +256,29 @@ int64_t CallPlan::footprint_bytes() const {
   size_t size_bytes = sizeof(CallPlan) + sources.size() * sizeof(Source) +
                       slot_types.size() * (sizeof(TensorType) + sizeof(Slot));
   for (const Target& target : targets) size_bytes += 2 * target.entries.size() * sizeof(Slot);
+  for (const auto& [input, bytes] : unread_bytes) size_bytes += bytes.size();
   return executable->footprint_bytes() + static_cast<int64_t>(size_bytes);
 }
 
 absl::StatusOr<std::shared_ptr<const CallPlan>> PlanCall(Engine& engine, const BoundCall& bound,
                                                          CallStats& stats) {
-  return CatchErrors([&] { return CallPlanner(bound).Build(engine, stats); });
+  const Call& call = bound.call;
+  GW_RETURN_IF_ERROR(CheckDistinct(call.outputs));
+  GW_RETURN_IF_ERROR(CheckDistinct(bound.requested_input_gradients()));
+  GW_ASSIGN_OR_RETURN(CallScope names, ResolveNames(bound));
+  std::optional<Examples> examples;
+  if (call.backward && call.backward->per_example) {
+    GW_ASSIGN_OR_RETURN(examples, Examples::Create(bound, names));
+  }
+  std::vector<std::string> variables = NeededVariables(bound);
+  GW_ASSIGN_OR_RETURN(UnrolledCall unrolled,
+                      UnrolledCall::Create(call, std::move(names), variables));
+  GW_ASSIGN_OR_RETURN(
+      CallPlan plan, CatchErrors([&] {
+        return CallPlanner(bound, std::move(unrolled), std::move(examples)).Build(engine, stats);
+      }));
+  plan.variables = std::move(variables);
+  return std::make_shared<const CallPlan>(std::move(plan));
 }
 
 }  // namespace gradwire

@@ -1,32 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/device/device.h"
 #include "core/engine/bound_call.h"
+#include "core/engine/call_scope.h"
 #include "core/engine/engine.h"
 
 namespace gradwire {
-
-// Where in a call one of its plan's arguments is.
-struct Source {
-  enum class Kind : uint8_t {
-    kParameter,    // At `position` of binding `index`.
-    kAccumulator,  // At `position` of target `index`.
-    kInput,        // Input `index`.
-    kSeed,
-    kCotangent,
-    kDoubleWeights,
-    kFloatWeights,
-  };
-
-  Kind kind = Kind::kInput;
-  int index = 0;
-  int position = 0;
-};
 
 // Which of the plan's outputs holds a result.
 using Slot = int;
@@ -48,13 +34,21 @@ struct CallPlan {
   std::unique_ptr<Executable> executable;
   std::vector<Source> sources;
   std::vector<TensorType> slot_types;
+  std::map<int, std::string> unread_bytes;  // Stand-ins for such inputs.
   bool draws_random_numbers = false;
 
   // Each is parallel to the call's list.
   std::vector<Slot> outputs;
+  std::vector<Slot> output_tangents;  // With a direction and no backward pass.
   std::vector<Update> updates;
   std::vector<Target> targets;
   std::vector<Slot> input_gradients;
+  Slot example_norms = kAbsent;
+
+  // For a tape.
+  std::vector<std::string> variables;
+  std::vector<NodeId> residual_nodes;
+  std::vector<Slot> residuals;
 
   int64_t footprint_bytes() const;
 };

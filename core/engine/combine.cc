@@ -83,7 +83,10 @@ class Combination {
       auto staged = transaction_.Stage(*std::get<ParametersRef>(first_.set), std::move(state));
       return Combined{first_.set, {.schema = first_.snapshot.schema, .parameters = staged}};
     }
-    GW_ASSIGN_OR_RETURN(const ParametersRef created, Clone(schema_, std::move(state)));
+    // The same identities, so that `0.01 * p` still lines up with `p` and its gradients.
+    GW_ASSIGN_OR_RETURN(SchemaRef own, Schema::Create(schema_.entries(), schema_.identities()));
+    state.version = 0;
+    const auto created = std::make_shared<ParameterSet>(std::move(own), std::move(state));
     return Combined{created, SetSnapshot::Of(created)};
   }
 
@@ -166,9 +169,9 @@ absl::StatusOr<Combined> Combine(Engine& engine, const SetExpression& expression
                                  const CombineOptions& options, Transaction& transaction) {
   if (options.weight) GW_RETURN_IF_ERROR(CheckFiniteAndNotNegative("the weight", *options.weight));
   if (options.into) transaction.Lock({ObjectOf(*options.into)});
-  GW_ASSIGN_OR_RETURN(
-      BoundExpression bound,
-      BoundExpression::Create(engine, expression, options.into, transaction.stats()));
+  GW_ASSIGN_OR_RETURN(BoundExpression bound,
+                      BoundExpression::Create(engine, expression, options.into,
+                                              BoundExpression::Absent::kSkip, transaction.stats()));
   return Combination(std::move(bound), options, transaction).Run(engine);
 }
 

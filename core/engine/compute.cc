@@ -4,21 +4,16 @@
 #include <map>
 #include <utility>
 
-#include "absl/random/random.h"
 #include "core/base/status.h"
 #include "core/engine/accumulate.h"
 #include "core/engine/bound_call.h"
 #include "core/engine/call_plan.h"
 #include "core/engine/errors.h"
+#include "core/engine/tape.h"
+#include "core/engine/unrolled_call.h"
 
 namespace gradwire {
 namespace {
-
-int64_t DrawSeed() {
-  // Below 2^53, so that a client whose numbers are all doubles can send it back.
-  thread_local absl::BitGen generator;
-  return absl::Uniform<int64_t>(generator, 0, int64_t{1} << 53);
-}
 
 // One run of a plan for one call.
 class CallRun {
@@ -35,11 +30,15 @@ class CallRun {
   absl::StatusOr<CallResult> Run() {
     GW_RETURN_IF_ERROR(ChooseResidences());
     CallResult result;
-    if (plan_.draws_random_numbers) result.seed = seed_ = call_.seed ? *call_.seed : DrawSeed();
+    if (plan_.draws_random_numbers) result.seed = seed_ = SeedOf(call_);
     GW_RETURN_IF_ERROR(Execute());
 
     result.outputs = Deliver(call_.outputs, plan_.outputs);
     result.input_gradients = Deliver(bound_.requested_input_gradients(), plan_.input_gradients);
+    result.output_tangents = Deliver(TangentRequests(), plan_.output_tangents);
+    if (plan_.example_norms != kAbsent)
+      result.example_norms = TakeFetched("norms", plan_.example_norms).tensor;
+    if (call_.records_tape) result.tape = RecordTape(result.seed);
     for (int i = 0; i < Count(bound_.targets); ++i) {
       GW_ASSIGN_OR_RETURN(result.targets.emplace_back(), DeliverTarget(i));
     }
@@ -62,7 +61,14 @@ class CallRun {
     }
   }
 
+  // A tangent goes where its output does.
+  absl::Span<const OutputRequest> TangentRequests() const {
+    return absl::MakeConstSpan(call_.outputs).first(plan_.output_tangents.size());
+  }
+
   absl::Status ChooseResidences() {
+    PlanToFetch(TangentRequests(), plan_.output_tangents);
+    if (plan_.example_norms != kAbsent) PlanToFetch("norms", plan_.example_norms);
     PlanToFetch(call_.outputs, plan_.outputs);
     PlanToFetch(bound_.requested_input_gradients(), plan_.input_gradients);
     for (int i = 0; i < Count(bound_.targets); ++i) {
@@ -82,26 +88,12 @@ class CallRun {
     return budget_.Check();
   }
 
-  Argument ArgumentAt(const Source& source) const {
-    switch (source.kind) {
-      case Source::Kind::kParameter:
-        return bound_.sets[source.index].state->buffers[source.position];
-      case Source::Kind::kAccumulator:
-        return bound_.targets[source.index].accumulator->entries[source.position].values;
-      case Source::Kind::kInput: return call_.inputs[source.index].tensor.bytes;
-      case Source::Kind::kSeed:
-        return absl::string_view(reinterpret_cast<const char*>(&seed_), sizeof seed_);
-      case Source::Kind::kCotangent: return call_.backward->cotangent->bytes;
-      case Source::Kind::kDoubleWeights: return bound_.weights.doubles();
-      case Source::Kind::kFloatWeights: break;
-    }
-    return bound_.weights.floats();
-  }
-
   absl::Status Execute() {
     absl::InlinedVector<Argument, 16> arguments;
     arguments.reserve(plan_.sources.size());
-    for (const Source& source : plan_.sources) arguments.push_back(ArgumentAt(source));
+    for (const Source& source : plan_.sources)
+      arguments.push_back(ArgumentAt(bound_, source, seed_));
+    for (const auto& [input, bytes] : plan_.unread_bytes) arguments[input] = bytes;
     auto results = plan_.executable->Run(arguments, residences_, transaction_.stats());
     if (!results.ok()) return DeviceFailure(results.status());
     results_ = *std::move(results);
@@ -168,7 +160,10 @@ class CallRun {
     const BoundCall::Target& target = bound_.targets[index];
     const CallPlan::Target& slots = plan_.targets[index];
     const Schema& schema = *request.parameters->schema();
-    GW_ASSIGN_OR_RETURN(const double weight, WeightOf(request.weight, slots.weight));
+    GW_ASSIGN_OR_RETURN(double weight, WeightOf(request.weight, slots.weight));
+    if (plan_.example_norms != kAbsent) {
+      weight *= static_cast<double>(plan_.slot_types[plan_.example_norms].element_count());
+    }
 
     // A weight of zero discards what the plan computed, so a NaN in it goes nowhere.
     GradientState state = target.accumulator ? *target.accumulator : GradientState::Empty(schema);
@@ -194,6 +189,25 @@ class CallRun {
       }
     }
     return result;
+  }
+
+  TapeRef RecordTape(std::optional<int64_t> seed) {
+    Tape tape = {.graph = call_.graph,
+                 .constants = call_.constants,
+                 .seed = seed,
+                 .deterministic = call_.deterministic,
+                 .variables = plan_.variables,
+                 .residual_nodes = plan_.residual_nodes};
+    for (int i = 0; i < Count(call_.bindings); ++i) {
+      // A state of its own, so that no writer takes the tape for a running call and waits for it.
+      tape.sets.push_back({call_.bindings[i].parameters, std::string(call_.bindings[i].prefix),
+                           std::make_shared<const ParameterState>(*bound_.sets[i].state)});
+    }
+    for (const auto& [name, tensor, overrides] : call_.inputs) {
+      tape.inputs.push_back({{std::string(name), tensor.type, tensor.buffer}, overrides});
+    }
+    for (const Slot slot : plan_.residuals) tape.residuals.push_back(TakeBuffer(slot));
+    return std::make_shared<const Tape>(std::move(tape));
   }
 
   void StageUpdates() {
@@ -224,7 +238,12 @@ class CallRun {
 
 absl::StatusOr<CallResult> Compute(Engine& engine, const Call& call, Transaction& transaction) {
   CallStats& stats = transaction.stats();
-  GW_ASSIGN_OR_RETURN(const BoundCall bound, BoundCall::Create(call, transaction));
+  std::optional<Call> on_device;
+  if (call.records_tape && call.tape == nullptr) {
+    GW_ASSIGN_OR_RETURN(on_device, WithInputsUploaded(engine.device(), call, stats));
+  }
+  GW_ASSIGN_OR_RETURN(const BoundCall bound,
+                      BoundCall::Create(on_device ? *on_device : call, transaction));
   GW_ASSIGN_OR_RETURN(const std::shared_ptr<const CallPlan> plan,
                       engine.call_plans().Get(bound.Key().bytes(), stats,
                                               [&] { return PlanCall(engine, bound, stats); }));

@@ -31,22 +31,16 @@ class HostNumbers {
   absl::InlinedVector<float, 4> floats_;
 };
 
-// The same numbers in a graph. Adds two inputs to it: for doubles(), then for floats().
-class NumberInputs {
- public:
-  NumberInputs(Graph& graph, int count)
-      : doubles_(graph.AddInput({DType::kFloat64, {count}})),
-        floats_(graph.AddInput({DType::kFloat32, {count}})) {}
-
+// The same numbers in a graph: the inputs for doubles() and for floats().
+struct NumberInputs {
   // A scalar of float32 or float64.
   Value Get(int index, DType dtype) const {
-    const Value numbers = dtype == DType::kFloat64 ? doubles_ : floats_;
+    const Value numbers = dtype == DType::kFloat64 ? doubles : floats;
     return Reshape(Slice(numbers, {.starts = {index}, .steps = {1}}, {1}), {});
   }
 
- private:
-  Value doubles_;
-  Value floats_;
+  Value doubles;
+  Value floats;
 };
 
 }  // namespace gradwire

@@ -9,9 +9,12 @@ namespace gradwire {
 
 absl::StatusOr<Measured> Measure(Engine& engine, const SetExpression& expression,
                                  const MeasureOptions& options, CallStats& stats) {
+  using Absent = BoundExpression::Absent;
   GW_RETURN_IF_ERROR(CheckOutputNames(options.outputs));
-  GW_ASSIGN_OR_RETURN(BoundExpression bound,
-                      BoundExpression::Create(engine, expression, std::nullopt, stats));
+  GW_ASSIGN_OR_RETURN(
+      BoundExpression bound,
+      BoundExpression::Create(engine, expression, std::nullopt,
+                              options.per_parameter ? Absent::kSkip : Absent::kAsZeros, stats));
   Table& table = bound.table;
   const auto form = options.per_parameter ? TableResult::Form::kByRow : TableResult::Form::kWhole;
   for (const absl::string_view name : options.outputs.empty() ? Names{""} : options.outputs) {

@@ -33,6 +33,9 @@ absl::string_view BytesOf(const Numbers& numbers) {
 struct TensorView {
   TensorType type;
   absl::string_view bytes;
+  BufferRef buffer;  // In place of the bytes, for a call's tensor that is on the device already.
+
+  Argument argument() const { return buffer != nullptr ? Argument(buffer) : Argument(bytes); }
 };
 
 struct DeviceTensor {

@@ -14,6 +14,7 @@ gradwire_library(gradwire_language
     composites/views.cc
     error.cc
     functions/creation_functions.cc
+    functions/derivative_functions.cc
     functions/elementwise_functions.cc
     functions/function.cc
     functions/library.cc
@@ -22,6 +23,7 @@ gradwire_library(gradwire_language
     functions/set_functions.cc
     functions/shape_functions.cc
     interpreter/calls.cc
+    interpreter/derivatives.cc
     interpreter/expressions.cc
     interpreter/interpreter.cc
     interpreter/names.cc
@@ -39,4 +41,4 @@ gradwire_library(gradwire_language
     syntax/source.cc
     syntax/token_stream.cc
   DEPS gradwire_graph
-  PRIVATE_DEPS absl::flat_hash_set absl::node_hash_set absl::str_format)
+  PRIVATE_DEPS gradwire_autodiff absl::flat_hash_set absl::node_hash_set absl::str_format)

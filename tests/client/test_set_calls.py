@@ -46,10 +46,10 @@ def test_a_term_of_parameters_can_join_their_gradients(params, grads, expression
     assert_tensors(params.fetch(), {"w": [-2.5, 5], "b": 2})
 
 
-def test_operators_match_other_sets_by_identity(params, grads):
-    for other in (params, grads, grads + 2 * params):
+def test_operators_match_by_identity(params, grads):
+    for other in (params, grads, 2 * params):
         with refused("INVALID_ARGUMENT", "PARAMETERS_MISMATCH", "identity"):
-            other + params.clone()
+            other + 2 * params.clone()
 
 
 def test_an_operand_may_have_a_keywords_name(client, grads):
@@ -73,9 +73,9 @@ def test_the_forms_of_a_measure(client, params):
 
 def test_the_numbers_of_a_set(client, params, grads):
     assert (grads.norm(), params.norm("b"), grads.dot(params)) == (5, 2, -5)
-    assert grads.cosine(params.clone(), match="name") == pytest.approx(-(5**-0.5))
+    assert grads.cosine(params.clone(), match="name") == pytest.approx(-1 / 3)
     assert (grads.count_non_finite(), (grads / 0).count_non_finite()) == (0, 2)
-    assert client.gram(grads, -grads).tolist() == [[25, -25], [-25, 25]]
+    assert client.gram(grads, params).tolist() == [[25, -5], [-5, 9]]
     assert (grads.versions, client.accumulator(params).versions) == ((0, 0), None)
 
 

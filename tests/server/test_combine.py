@@ -87,7 +87,7 @@ def test_parameters_alone_give_new_parameters(client, params):
 
 def test_a_change_of_parameters_can_be_stepped_on(client, params):
     change = client.accumulator(params)
-    client.combine("old - new", old=params, new=params * 2, match="name", into=change, weight=1)
+    client.combine("old - new", old=params, new=params * 2, into=change, weight=1)
     params.optimizer("sgd", lr=0.5).step(change, average=True)
     assert_tensors(params.fetch(), {"a": [1.5, 3], "b": [15], "steps": 7})
 

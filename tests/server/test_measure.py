@@ -33,6 +33,11 @@ def test_a_number_that_differs_by_parameter_must_be_asked_for_so(client, g):
         client.measure("g", g=g, per_parameter=True)
 
 
+def test_beside_parameters_an_absent_gradient_counts_as_zeros(client, params, g):
+    params += 1
+    assert client.gram(g, params).tolist() == [[169, 11], [11, 4]]
+
+
 def test_an_empty_set_measures_zero(client, params, g):
     empty = client.accumulator(params)
     assert (empty.norm(), empty.dot(g), empty.cosine(g), empty.statistics()) == (0, 0, 0, {})

@@ -44,15 +44,12 @@ class TensorSet(Handle):
 
     Operators work element by element, on sets of the same parameters and on numbers, and each is
     one call. The in-place ones overwrite the set. A result is a gradient set if any operand is.
-    Otherwise it is a set of new parameters, which further operators match by name.
     """
 
     # Makes `np.float32(2) * grads` call __rmul__.
     __array_ufunc__ = None
     _holds_gradients: ClassVar[bool]
     _stats: Pending[Stats] | None = None
-    # Whether this is such as `0.01 * params`, which shares its identity with no other set.
-    _is_term = False
 
     @property
     def stats(self) -> Stats | None:
@@ -152,25 +149,18 @@ class TensorSet(Handle):
         return self._operate("a ** b", other, into=self)
 
     def __neg__(self) -> Self:
-        return self._evaluate("-a", {"a": self})
+        return self._apply("-a", {"a": self})
 
     def __pos__(self) -> Self:
-        return self._evaluate("a", {"a": self})
+        return self._apply("a", {"a": self})
 
     def __abs__(self) -> Self:
-        return self._evaluate("abs(a)", {"a": self})
+        return self._apply("abs(a)", {"a": self})
 
     def _operate(self, text: str, other: object, into: Self | None = None) -> Self:
         if not isinstance(other, TensorSet) and not is_number(other):
             return cast(Self, NotImplemented)
-        return self._evaluate(text, {"a": self, "b": other}, into)
-
-    def _evaluate(self, text: str, operands: Mapping[str, Any], into: Self | None = None) -> Self:
-        has_term = any(isinstance(each, TensorSet) and each._is_term for each in operands.values())
-        result = self._apply(text, operands, into=into, match="name" if has_term else "identity")
-        if into is None:
-            result._is_term = not result._holds_gradients
-        return result
+        return self._apply(text, {"a": self, "b": other}, into=into)
 
     def _apply(self, text: str, operands: Mapping[str, Any], **options: Unpack[Combining]) -> Self:
         return cast(Self, combine(self._connection, text, operands, **options))

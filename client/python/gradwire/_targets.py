@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import SupportsFloat, TypeAlias
@@ -34,16 +35,29 @@ def choose(wrt: Wrt | None, params: Sequence[Binding], inputs: Sequence[Binding]
     for item in dict.fromkeys([wrt] if isinstance(wrt, str | Parameters) else wrt):
         if isinstance(item, Parameters):
             choice.sets[item] = None
-        elif item not in places:
-            raise invalid(f"wrt names {item!r}, but the call binds only {abridge(list(places))}")
-        elif (place := places[item]) is None:
+        elif item in places and places[item] is None:
             choice.inputs.append(item)
+        elif found := [place] if (place := places.get(item)) else _match(item, params):
+            for parameters, name in found:
+                names = choice.sets.setdefault(parameters, [])
+                if names is not None and name not in names:
+                    names.append(name)
         else:
-            parameters, name = place
-            names = choice.sets.setdefault(parameters, [])
-            if names is not None and name not in names:
-                names.append(name)
+            raise invalid(f"wrt names {item!r}, but the call binds only {abridge(list(places))}")
     return choice
+
+
+def _match(pattern: str, params: Sequence[Binding]) -> list[tuple[Parameters, str]]:
+    """The sets that a pattern reaches, each with the pattern less that set's prefix."""
+    found = []
+    for binding, parameters in bound_sets(params):
+        prefix = binding.bound_name("")
+        own = pattern.removeprefix(prefix)
+        # To the server, brackets stand for themselves.
+        matches = fnmatch.filter(parameters.names, own.replace("[", "[[]"))
+        if matches and pattern.startswith((prefix, "*")):
+            found.append((parameters, own))
+    return found
 
 
 def encode_targets(

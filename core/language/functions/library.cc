@@ -15,8 +15,8 @@ namespace {
 struct Table {
   Table() {
     for (const absl::Span<const FunctionRow> rows :
-         {ElementwiseFunctions(), ReductionFunctions(), ShapeFunctions(), CreationFunctions(),
-          PythonFunctions(), SetFunctions()}) {
+         {DerivativeFunctions(), ElementwiseFunctions(), ReductionFunctions(), ShapeFunctions(),
+          CreationFunctions(), PythonFunctions(), SetFunctions()}) {
       for (const FunctionRow& row : rows) Add(row);
     }
     for (const DType dtype : kAllDTypes) objects.emplace(DTypeName(dtype), dtype);

@@ -11,6 +11,7 @@
 
 namespace gradwire::language {
 
+absl::Span<const FunctionRow> DerivativeFunctions();
 absl::Span<const FunctionRow> ElementwiseFunctions();
 absl::Span<const FunctionRow> ReductionFunctions();
 absl::Span<const FunctionRow> ShapeFunctions();

@@ -93,6 +93,9 @@ Object Interpreter::CallObject(const Object& callee, CallArguments& arguments) {
   if (const auto* closure = std::get_if<const Closure*>(&callee)) {
     return CallClosure(**closure, arguments);
   }
+  if (const auto* checkpointed = std::get_if<Checkpointed>(&callee)) {
+    return CallCheckpointed(checkpointed->holder->items[0], arguments);
+  }
   if (const auto* dtype = std::get_if<DType>(&callee)) {
     return End(CallDType(context_, *dtype, arguments));
   }

@@ -1,5 +1,6 @@
 #include "core/language/interpreter/interpreter.h"
 
+#include "absl/functional/bind_front.h"
 #include "absl/strings/ascii.h"
 #include "core/language/error.h"
 #include "core/language/limits.h"
@@ -12,6 +13,12 @@ Interpreter::Descent::Descent(Interpreter& interpreter) : interpreter_(interpret
   }
   interpreter.context_.Charge(1);
   ++interpreter.depth_;
+}
+
+void Interpreter::Run(const Module& module) {
+  takes_gradients_ = module.symbols.contains("grad");
+  context_.set_caller(absl::bind_front(&Interpreter::CallObject, this));
+  Execute(module.body);
 }
 
 const Object* Interpreter::FindVariable(Symbol name) const {
@@ -55,8 +62,11 @@ Object Interpreter::End(const Object& result) {
     Fail("expected a result with at most ", kMaxRank, " axes, found shape ",
          ShapeToString(tensor->shape()));
   }
+  if (List* made = takes_gradients_ && !activity_.empty() ? AsSequence(result) : nullptr) {
+    for (Object& item : made->items) item = Identified(item);
+  }
   activity_ = {};
-  return result;
+  return Identified(result);
 }
 
 }  // namespace gradwire::language

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "core/language/runtime/context.h"
 #include "core/language/syntax/tree.h"
@@ -34,7 +35,7 @@ class Interpreter {
   // The context must outlive this.
   explicit Interpreter(Context& context) : context_(context), frames_(1), frame_(&frames_[0]) {}
 
-  void Run(const Module& module) { Execute(module.body); }
+  void Run(const Module& module);
   // Null where the top level didn't assign it.
   const Object* FindVariable(Symbol name) const;
   // Of the last assignment or bare expression that ran outside any function.
@@ -106,6 +107,13 @@ class Interpreter {
   Object CallClosure(const Closure& closure, const CallArguments& arguments);
   void BindParameters(const Closure& closure, const CallArguments& arguments);
 
+  // derivatives.cc
+  // A tensor that `grad` can tell from every other, in a program that may call it.
+  Object Identified(const Object& object) const;
+  // The same object with other values in its float tensors, through any lists.
+  Object MapFloats(const Object& object, absl::FunctionRef<Value(Value)> map);
+  Object CallCheckpointed(const Object& function, CallArguments& arguments);
+
   // interpreter.cc
   // Returns the frame to go back to.
   Frame* OpenFrame(Frame* parent);
@@ -124,6 +132,7 @@ class Interpreter {
   const Expression* bare_result_ = nullptr;  // Where that is a bare expression.
   absl::string_view activity_;
   int depth_ = 0;
+  bool takes_gradients_ = false;
 };
 
 }  // namespace gradwire::language

@@ -10,7 +10,8 @@ namespace gradwire::language {
 namespace {
 
 bool IsCallable(const Object& object) {
-  return Is<const Closure*>(object) || Is<Builtin>(object) || Is<DType>(object);
+  return Is<const Closure*>(object) || Is<Checkpointed>(object) || Is<Builtin>(object) ||
+         Is<DType>(object);
 }
 
 bool NextIs(Expression::Kind kind, absl::Span<const Expression* const> suffixes) {

@@ -97,7 +97,7 @@ void Interpreter::SetLastValue(const Object& value) {
 void Interpreter::Assign(const Expression& target, const Object& value) {
   context_.ChargeItems(1);
   if (target.kind == Expression::Kind::kName) {
-    frame_->variables[target.name] = value;
+    frame_->variables[target.name] = Identified(value);
   } else if (target.kind == Expression::Kind::kSubscript) {
     const Object container = Evaluate(*target.operands[0]);
     const Object index = Evaluate(*target.operands[1]);

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/language/composites/creation.h"
@@ -23,6 +25,13 @@ class Context {
   Bindings& bindings() { return bindings_; }
   RandomSource& random() { return random_; }
   SetLinks* set_links() { return set_links_; }
+
+  // Calls a function of the program, through whatever runs that.
+  using Caller = std::function<Object(const Object& function, CallArguments& arguments)>;
+  void set_caller(Caller caller) { caller_ = std::move(caller); }
+  Object Call(const Object& function, CallArguments arguments) {
+    return caller_(function, arguments);
+  }
 
   // Where the work in hand is written.
   Location location() const { return location_; }
@@ -53,6 +62,7 @@ class Context {
   Bindings bindings_;
   RandomSource random_;
   SetLinks* set_links_;
+  Caller caller_;
   Location location_;
   int64_t steps_ = 0;
   std::deque<List> lists_;

@@ -116,7 +116,7 @@ bool ToCondition(const Object& object) {
   if (Is<None>(object)) return false;
   if (const auto* text = std::get_if<Text>(&object)) return !text->text.empty();
   if (const List* list = AsSequence(object)) return !list->items.empty();
-  if (Is<const Closure*>(object) || Is<DType>(object)) return true;
+  if (Is<const Closure*>(object) || Is<Checkpointed>(object) || Is<DType>(object)) return true;
   Fail("expected a condition known at compile time, found ", Describe(object),
        Is<Tensor>(object) ? "; choose between tensors with where, and combine masks with & | ~"
                           : "");

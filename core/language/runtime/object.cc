@@ -28,6 +28,7 @@ struct Describer {
     return absl::StrCat("the function ", Quote(builtin.name), " (nothing is bound to that name)");
   }
   std::string operator()(const Closure* /*unused*/) const { return "a function"; }
+  std::string operator()(Checkpointed /*unused*/) const { return "a function"; }
   std::string operator()(Library /*unused*/) const { return "a module"; }
   std::string operator()(Prefix prefix) const {
     return absl::StrCat(Quote(prefix.name), ", which is only the start of bound names");

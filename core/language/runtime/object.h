@@ -27,6 +27,10 @@ struct Builtin {
   absl::string_view name;
   const Function* function = nullptr;
 };
+// What `checkpoint(f)` gives: `f` is the list's one item.
+struct Checkpointed {
+  const List* holder = nullptr;
+};
 // `np` and its kin, whose attributes are the built-in names.
 struct Library {};
 // The start of bound names, such as `target` for `target.w1`.
@@ -37,7 +41,7 @@ struct Prefix {
 // Owns nothing: lists and closures live as long as the unrolling does, so they may hold one another
 // to any depth and nothing is destroyed by recursion.
 using Object = std::variant<None, bool, int64_t, double, Text, DType, Ellipsis, Tensor, List*,
-                            Builtin, const Closure*, Library, Prefix>;
+                            Builtin, const Closure*, Checkpointed, Library, Prefix>;
 
 struct List {
   // A slice has three items: start, stop and step.

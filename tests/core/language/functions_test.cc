@@ -295,7 +295,8 @@ TEST(FunctionsTest, KeepTheTypeOfNarrowerFloats) {
 
 TEST(FunctionsTest, EachHasAnExample) {
   // These differ from NumPy's or are random, and have tests of their own.
-  std::set<std::string> elsewhere = {"normal", "stop_gradient", "uniform"};
+  std::set<std::string> elsewhere = {"checkpoint", "grad",          "hook",
+                                     "normal",     "stop_gradient", "uniform"};
   // These work on whole sets, and are tested through the server.
   elsewhere.insert({"clip_by_global_norm", "cosine", "count_non_finite", "global_max",
                     "global_norm", "gram", "median", "pcgrad", "total", "trimmed_mean", "weight",

@@ -112,8 +112,7 @@ absl::StatusOr<Result> Operate(const char* text, const Operand& a, const Operand
 
 // The operators work element by element, on numbers and on sets of the same parameters, and each
 // is one call. They take a StatusOr too, so `0.5 * (a + b)` needs one check. The result is a
-// gradient set if either operand is. Otherwise it has new parameters, so later operators match it
-// by name: `grads + 0.01 * params`.
+// gradient set if either operand is.
 
 template <typename A, typename B>
   requires internal::Arithmetic<A, B>

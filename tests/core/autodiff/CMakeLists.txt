@@ -1,0 +1,1 @@
+gradwire_test(autodiff_test SOURCES transforms_test.cc DEPS gradwire_cpu gradwire_test_support)
