@@ -72,6 +72,7 @@ PendingGradient Pipeline::Gradient(const Graph& graph, const Bindings& params,
   const std::vector<Target> targets = ChooseTargets(params, options);
   const std::optional<Parameters> kept = KeptAhead(*queue_, options.run);
   std::vector<GradientSet> grads;
+  grads.reserve(targets.size());
   for (const Target& target : targets) {
     grads.emplace_back(target.into ? Handle(*target.into)
                                    : Ahead(*queue_, absl::StrCat(".", grads.size())));
