@@ -100,11 +100,18 @@ def bench_jobs(options: argparse.Namespace) -> list[Job]:
     return [Job("bench", [*divert_errors, *command])]
 
 
+def sets_jobs(options: argparse.Namespace) -> list[Job]:
+    has_pytorch = not options.simulated and options.peers != ["none"]
+    command = [sys.executable, "-m", "bench.sets", "--device=cuda"]
+    return [Job("sets", command)] if has_pytorch else []
+
+
 # Each stage's jobs, and its share of the time. What a stage leaves goes to the later ones.
 STAGES: dict[str, tuple[Callable[[argparse.Namespace], list[Job]], int]] = {
     "tests": (test_jobs, 5),
     "pytest": (pytest_jobs, 3),
     "sanitizer": (sanitizer_jobs, 4),
+    "sets": (sets_jobs, 2),
     "bench": (bench_jobs, 5),
 }
 
@@ -194,8 +201,8 @@ def main() -> int:
         jobs = run_stage(stage, options, limit_seconds)
         stage_rows = summarize_by_name(jobs)
         rows += stage_rows
-        if stage == "bench":
-            report.append(jobs[0].output.strip())
+        if stage in ("sets", "bench"):
+            report += [job.output.strip() for job in jobs]
         elif not any(row.passed or row.problems for row in stage_rows):
             rows.append(Row(stage, 0, 0, 0, ["no test ran"]))
 
