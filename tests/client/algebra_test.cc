@@ -28,13 +28,11 @@ TEST_F(AlgebraTest, OperatorsChainOnSetsAndNumbers) {
   EXPECT_THAT(Fetch(doubled), ElementsAre(2, 4));
 }
 
-TEST_F(AlgebraTest, ATermOfParametersMatchesByName) {
+TEST_F(AlgebraTest, ATermOfParametersKeepsTheirIdentity) {
   const Parameters target = params_.Clone().value();
   EXPECT_THAT(Fetch(GradientAt({1, 1}) + 10 * params_), ElementsAre(11, 21));
-  EXPECT_THAT(Fetch(0.5 * target + 2 * params_), ElementsAre(2.5, 5));
-  EXPECT_EQ(ReasonOf(target += params_), ErrorReason::kParametersMismatch);
-  ASSERT_OK(target += 2 * params_);
-  EXPECT_THAT(Fetch(target), ElementsAre(3, 6));
+  EXPECT_THAT(Fetch(0.5 * params_ + 2 * params_), ElementsAre(2.5, 5));
+  EXPECT_EQ(ReasonOf(target += 2 * params_), ErrorReason::kParametersMismatch);
 }
 
 TEST_F(AlgebraTest, CompoundOperatorsOverwrite) {
