@@ -63,10 +63,14 @@ absl::StatusOr<Direction> DecodeDirection(const v1::Direction& direction, CallCo
   return decoded;
 }
 
-absl::StatusOr<TensorView> FindCotangent(const std::string& handle, CallContext& context) {
+absl::StatusOr<TensorView> FindCotangent(const std::string& handle, absl::string_view output,
+                                         CallContext& context) {
   GW_ASSIGN_OR_RETURN(const std::vector<Tangent> tensors, FindFloats(handle, context));
-  if (tensors.size() == 1) return tensors[0].tensor;
-  return InvalidRequest("cotangent_set must hold one float tensor, but has ", tensors.size());
+  for (const Tangent& each : tensors) {
+    if (tensors.size() == 1 || each.name == output) return each.tensor;
+  }
+  return InvalidRequest("the cotangent's set must hold a float tensor named ", Quote(output),
+                        ", or only one, but it has ", tensors.size());
 }
 
 PerExample DecodePerExample(const v1::PerExample& request) {
@@ -118,7 +122,8 @@ absl::StatusOr<BackwardPass> DecodeBackwardPass(const v1::ComputeGradientRequest
     GW_ASSIGN_OR_RETURN(backward.cotangent,
                         context.decoder().Decode(request.cotangent(), "cotangent"));
   } else if (request.has_cotangent_set()) {
-    GW_ASSIGN_OR_RETURN(backward.cotangent, FindCotangent(request.cotangent_set(), context));
+    GW_ASSIGN_OR_RETURN(backward.cotangent,
+                        FindCotangent(request.cotangent_set(), backward.output, context));
   }
   if (request.has_per_example()) backward.per_example = DecodePerExample(request.per_example());
   for (const v1::GradientTarget& target : request.targets()) {

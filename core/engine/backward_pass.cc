@@ -66,9 +66,9 @@ absl::StatusOr<std::vector<int>> WantedPositions(const BoundCall& bound, int ind
 
 absl::StatusOr<TensorId> WantedInput(const CallScope& names, absl::string_view name) {
   const auto source = names.sources.find(name);
-  if (source == names.sources.end() || source->second.kind != Source::Kind::kInput) {
+  if (source == names.sources.end()) {
     return InvalidRequest("cannot differentiate by ", Quote(name),
-                          ": the call has no input of that name");
+                          ": the call binds no tensor of that name");
   }
   GW_RETURN_IF_ERROR(CheckDifferentiable(name, names.scope.tensors.at(name)));
   return IdOf(source->second);

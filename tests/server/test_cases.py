@@ -1,4 +1,4 @@
-"""The gradient cases of tests/data/cases, through the server."""
+"""The gradient, JVP and HVP cases of tests/data/cases, through the server."""
 
 import json
 
@@ -8,12 +8,15 @@ import pytest
 import gradwire
 from tests.harness import ROOT, assert_tensors, refused
 
-CASES = {
-    case["name"]: case
+ALL_CASES = [
+    case
     for path in sorted((ROOT / "tests" / "data" / "cases").glob("*.json"))
     for case in json.loads(path.read_text())
-    if case["check"] == "gradient"
-}
+]
+CASES, JVP_CASES, HVP_CASES = (
+    {case["name"]: case for case in ALL_CASES if case["check"] == check}
+    for check in ("gradient", "jvp", "hvp")
+)
 # Each case that needs a function which the language lacks, and that function.
 LACKING = {"unet": "conv", "attention_block": "layer_norm"}
 
@@ -52,6 +55,20 @@ def test_case(client, name, compute):
         return
     expected = {name: array(case["expect"][name]) for name in (case["output"], *case["params"])}
     assert_tensors(compute(client, case), expected, case["rtol"], case["atol"])
+
+
+@pytest.mark.parametrize("name", JVP_CASES | HVP_CASES)
+def test_case_with_a_direction(client, name):
+    case = (JVP_CASES | HVP_CASES)[name]
+    compute = getattr(client.graph(case["graph"]), case["check"])
+    tensors = [arrays(case[part]) for part in ("params", "inputs", "tangents")]
+    result = compute(*tensors, output=case["output"])
+    found = result.outputs | (
+        {"jvp": result.tangent} if name in JVP_CASES else result.grads.fetch()
+    )
+    expected = {key: array(case["expect"][key]) for key in found}
+    assert expected.keys() == case["expect"].keys()
+    assert_tensors(found, expected, case["rtol"], case["atol"])
 
 
 @pytest.mark.parametrize(("name", "function"), LACKING.items())

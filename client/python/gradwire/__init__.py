@@ -23,13 +23,22 @@ from gradwire._graph import Graph
 from gradwire._optimizer import Optimizer, StepResult
 from gradwire._parameters import Parameters
 from gradwire._pipeline import Pipeline
-from gradwire._results import GradientResult, InlineGradientResult, Result
+from gradwire._results import (
+    BatchedHvpResult,
+    GradientResult,
+    InlineGradientResult,
+    JvpResult,
+    PerExampleResult,
+    Result,
+)
 from gradwire._rules import Rule
 from gradwire._sets import TensorSet
 from gradwire._stats import Stats
+from gradwire._tape import Tape
 from gradwire._tensors import SparseRows
 
 __all__ = [
+    "BatchedHvpResult",
     "Binding",
     "Client",
     "EmptyGradientsError",
@@ -38,12 +47,14 @@ __all__ = [
     "GradientSet",
     "Graph",
     "InlineGradientResult",
+    "JvpResult",
     "NameNotFoundError",
     "NameTakenError",
     "NonFiniteGradientError",
     "Optimizer",
     "OutcomeUnknownError",
     "Parameters",
+    "PerExampleResult",
     "Pipeline",
     "Result",
     "Rule",
@@ -52,6 +63,7 @@ __all__ = [
     "StaleGradientError",
     "Stats",
     "StepResult",
+    "Tape",
     "TensorSet",
     "WeightNotReachedError",
     "connect",

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gradwire._connection import Connection
 from gradwire._errors import invalid
-from gradwire._parameters import Parameters
+from gradwire._parameters import Parameters, send_parameters
 from gradwire._pending import Pending
 from gradwire._tensors import Array, encode, to_array
 from gradwire._transfer import fits_inline, upload
@@ -51,6 +51,16 @@ def binding_list(bindings: Bindings) -> list[Binding]:
         if binding.overrides and isinstance(binding.tensors, Parameters):
             raise invalid("only a dict of arrays can override a parameter")
     return result
+
+
+def on_device(connection: Connection, params: Bindings) -> list[Binding]:
+    """A gradient set belongs to a parameter set, so a dict to differentiate by becomes one."""
+    return [
+        binding
+        if isinstance(binding.tensors, Parameters) or binding.overrides or not binding.tensors
+        else replace(binding, tensors=send_parameters(connection, binding.tensors))
+        for binding in binding_list(params)
+    ]
 
 
 def bound_sets(bindings: Sequence[Binding]) -> Iterator[tuple[Binding, Parameters]]:

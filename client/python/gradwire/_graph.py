@@ -2,37 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
+from typing import Unpack
 
-from numpy.typing import ArrayLike
-
-from gradwire._bindings import Binding, Bindings, binding_list
-from gradwire._handle import Handle, Names, abridge
-from gradwire._parameters import Parameters, send_parameters
+from gradwire._backward import BackwardRun, Cotangent
+from gradwire._bindings import Bindings, binding_list, on_device
+from gradwire._derivatives import DerivativeCalls
+from gradwire._handle import Names, abridge
 from gradwire._results import GradientResult, Result
-from gradwire._run import Run
-from gradwire._targets import Into, Weights, Wrt, choose, encode_targets
-from gradwire._tensors import encode
-from gradwire._values import Constants
+from gradwire._run import Run, RunOptions
+from gradwire._targets import Into, Weights, Wrt, choose
 from gradwire.v1 import derivatives_pb2, info_pb2
 
 
-class Graph(Handle):
+class Graph(DerivativeCalls):
     """A parsed program in the graph language. Its free names and shapes are bound at each call."""
 
     def evaluate(
-        self,
-        params: Bindings = None,
-        inputs: Bindings = None,
-        *,
-        outputs: Names = (),
-        keep: Names = (),
-        updates: Mapping[str, str] | None = None,
-        constants: Constants | None = None,
-        seed: int | None = None,
-        deterministic: bool = False,
-        request_id: str | None = None,
+        self, params: Bindings = None, inputs: Bindings = None, **options: Unpack[RunOptions]
     ) -> Result:
         """Runs the graph forwards.
 
@@ -47,10 +33,9 @@ class Graph(Handle):
             deterministic: Asks a GPU for the same bits every time, even where that is slower.
             request_id: A repeat with the same id gets the first result, and does nothing.
         """
-        request = derivatives_pb2.EvaluateRequest()
-        run = Run(self, request, binding_list(params) + binding_list(inputs), request_id)
-        run.encode(outputs, keep, updates, constants, seed, deterministic)
-        run.submit(derivatives_pb2.EvaluateResponse)
+        run = Run(self, derivatives_pb2.EvaluateRequest(), options)
+        run.bind(binding_list(params) + binding_list(inputs))
+        run.submit()
         return Result(run.fields, kept=run.kept)
 
     def gradient(
@@ -60,16 +45,11 @@ class Graph(Handle):
         *,
         output: str | None = None,
         wrt: Wrt | None = None,
-        cotangent: ArrayLike | None = None,
+        cotangent: Cotangent = None,
         into: Into = None,
         weight: Weights = None,
-        outputs: Names = (),
-        keep: Names = (),
-        updates: Mapping[str, str] | None = None,
-        constants: Constants | None = None,
-        seed: int | None = None,
-        deterministic: bool = False,
-        request_id: str | None = None,
+        keep_grads: Names = (),
+        **options: Unpack[RunOptions],
     ) -> GradientResult:
         """Runs the graph forwards and backwards. The gradients stay on the device.
 
@@ -81,35 +61,22 @@ class Graph(Handle):
                 default is `loss`, or else the graph's last variable.
             wrt: Chooses what to differentiate by: whole sets, and bound names of parameters and
                 of inputs.
-            cotangent: Needed where the output has more than one element.
+            cotangent: Needed where the output has more than one element. It may be on the device,
+                in a set that holds it under the output's name or holds nothing else.
             into: The call adds weight * gradient to this set, and the weight to its total. For
                 several sets, a list with an entry for each.
             weight: A number, or the name of a variable. The default is 1. It may be a list too.
+            keep_grads: Further bound names to differentiate by, frozen ones such as kept outputs
+                too. Their gradients stay on the device, in `GradientResult.kept_grads`.
 
         The other arguments are those of `evaluate`.
         """
-        trained = [self._on_device(binding) for binding in binding_list(params)]
-        others = binding_list(inputs)
-        choice = choose(wrt, trained, others)
-        request = derivatives_pb2.ComputeGradientRequest(output=output)
-        totals = encode_targets(request, choice, into, weight)
-        if cotangent is not None:
-            encode("cotangent", cotangent, request.cotangent)
-        run = Run(self, request, trained + others, request_id)
-        run.encode(outputs, keep, updates, constants, seed, deterministic)
-        run.differentiate_by(choice.inputs)
-        run.submit(derivatives_pb2.ComputeGradientResponse)
-
-        grad_sets = [total or run.gradient_set(target) for target, total in enumerate(totals)]
-        for gradients in grad_sets:
-            gradients._stats = run.fields.then(lambda fields: fields["stats"])
-        return GradientResult(run.fields, kept=run.kept, grad_sets=grad_sets)
-
-    def _on_device(self, binding: Binding) -> Binding:
-        """A gradient set belongs to a parameter set, so a dict to differentiate by becomes one."""
-        if isinstance(binding.tensors, Parameters) or binding.overrides or not binding.tensors:
-            return binding
-        return replace(binding, tensors=send_parameters(self._connection, binding.tensors))
+        trained, others = on_device(self._connection, params), binding_list(inputs)
+        run = BackwardRun(self, output, options)
+        run.differentiate_by(choose(wrt, trained, others), into, weight, keep_grads)
+        run.bind(trained + others)
+        run.start_from(cotangent)
+        return run.result()
 
     def _summarize(self, description: info_pb2.DescribeResponse) -> str:
         return f"of {abridge(list(description.graph.variables))}"

@@ -12,7 +12,7 @@ from gradwire._connection import Connection
 from gradwire._handle import Names, name_list
 from gradwire._results import InlineGradientResult
 from gradwire._stats import decode_stats
-from gradwire._tensors import Array, decode_entries, encode, is_float, total_bytes
+from gradwire._tensors import Array, decode_entries, encode, is_float, to_array, total_bytes
 from gradwire._transfer import fits_inline
 from gradwire._values import Constants
 from gradwire.v1 import derivatives_pb2
@@ -32,7 +32,8 @@ def gradient_in_one_call(
     deterministic: bool,
 ) -> InlineGradientResult | None:
     """None where the parameters or the results are too large for one message. Nothing ran then."""
-    if not fits_inline(total_bytes(params)):
+    cotangent_bytes = 0 if cotangent is None else to_array("cotangent", cotangent).nbytes
+    if not fits_inline(total_bytes(params) + cotangent_bytes):
         return None
     request = derivatives_pb2.ComputeGradientRequest(output=output)
     request.computation.text = text

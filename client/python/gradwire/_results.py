@@ -27,6 +27,8 @@ class GradientResult(Result):
     grad_sets: list[GradientSet]
     #: The gradients by the inputs named in `wrt`. None means absent.
     input_grads: dict[str, Array | None]
+    #: The gradients of `keep_grads` that aren't absent, to be bound or to be a cotangent.
+    kept_grads: Parameters | None
 
     @property
     def grads(self) -> GradientSet:
@@ -39,6 +41,37 @@ class GradientResult(Result):
     @grads.setter
     def grads(self, value: GradientSet) -> None:
         self.grad_sets[0] = value
+
+
+class PerExampleResult(GradientResult):
+    #: Of each example's gradient before clipping, in float64.
+    norms: Array
+
+
+class JvpResult(Result):
+    #: The derivative of each of `outputs`. That of an integer or a bool is None.
+    tangents: dict[str, Array | None]
+    #: Those of the floats of `kept`, on the device.
+    kept_tangents: Parameters | None
+
+    @property
+    def tangent(self) -> Array:
+        """The derivative of the first, and usually the only, output."""
+        if not self.tangents:
+            raise invalid("the call kept all its outputs: see `kept_tangents`")
+        name, tangent = next(iter(self.tangents.items()))
+        if tangent is None:
+            raise invalid(f"{name!r} is not a float tensor, so it has no derivative")
+        return tangent
+
+
+class BatchedHvpResult(Result):
+    """Each product has a first axis of directions. None means absent."""
+
+    #: By the bound name of each parameter of the sets that were differentiated by.
+    grads: dict[str, Array | None]
+    #: By the inputs named in `wrt`.
+    input_grads: dict[str, Array | None]
 
 
 class InlineGradientResult(Record):

@@ -74,6 +74,12 @@ def to_array(name: str, value: ArrayLike) -> Array:
     return array
 
 
+def to_floats(name: str, value: ArrayLike) -> Array:
+    """As `to_array`, for a tangent or a cotangent, in which an integer is just a number."""
+    array = to_array(name, value)
+    return array if is_float(array) else array.astype(np.float64)
+
+
 def to_arrays(tensors: Mapping[str, ArrayLike]) -> dict[str, Array]:
     return {name: to_array(name, value) for name, value in tensors.items()}
 

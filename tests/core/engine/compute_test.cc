@@ -112,8 +112,8 @@ TEST_P(ComputeTest, DifferentiatingByWhatHasNoGradientIsRefused) {
   EXPECT_TRUE(FailedWith(Execute(call).status(), kInvalid, "nothing to differentiate"));
   call.backward->inputs = {{.name = "m"}};
   EXPECT_TRUE(FailedWith(Execute(call).status(), kInvalid, "'m': it is int64"));
-  call.backward->inputs = {{.name = "n"}};
-  EXPECT_TRUE(FailedWith(Execute(call).status(), kInvalid, "no input of that name"));
+  call.backward->inputs = {{.name = "k"}};
+  EXPECT_TRUE(FailedWith(Execute(call).status(), kInvalid, "binds no tensor of that name"));
 }
 
 TEST_P(ComputeTest, GradientOfSixteenBitsIsFloat32) {
