@@ -27,7 +27,7 @@ void Describe(const GradientsRef& gradients, v1::DescribeResponse& reply) {
     v1::GradientInfo& entry = *info.add_entries();
     entry.set_name(schema[i].name);
     entry.set_present(state->entries[i].is_present());
-    if (const auto& rows = state->entries[i].rows) entry.set_row_count(rows->DistinctCount());
+    if (state->entries[i].is_sparse()) entry.set_row_count(state->entries[i].DistinctRowCount());
   }
   Encode(state->contributions, *info.mutable_contributions());
   if (const auto limit = gradients->max_staleness()) info.set_max_staleness(*limit);

@@ -67,7 +67,10 @@ Expression Clip(const Set& set, double low, double high) {
   if (!(low <= high)) {
     return Mistake(absl::StrCat("there is nothing between the bounds ", low, " and ", high));
   }
-  return {"clip(g, low, high)", {{"g", set}, {"low", low}, {"high", high}}};
+  // The first form tells the server that 0 stays 0, so that sparse entries stay sparse.
+  return {
+      low <= 0 && high >= 0 ? "minimum(maximum(g, -abs(low)), abs(high))" : "clip(g, low, high)",
+      {{"g", set}, {"low", low}, {"high", high}}};
 }
 
 Expression ClipNorm(const Set& set, double limit) {

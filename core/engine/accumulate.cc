@@ -96,6 +96,36 @@ class ForeignEntries {
   std::vector<absl::string_view> bytes_;  // Of the first addends.
 };
 
+// A sparse entry's parts, split into those to add `added` to now and those to leave as they are.
+struct Split {
+  Entry merged;
+  std::shared_ptr<const Entry> left;
+};
+
+// Parts of about one size are merged, as in a binary counter. So there are few, and each row is
+// copied about as often as the logarithm of the number of additions.
+Split SplitForAdding(const Entry& entry, const Entry& added, const Shape& shape) {
+  if (!entry.is_sparse() || !added.is_sparse()) return {.merged = entry};
+  const auto size_of = [](const Entry* part) { return std::ssize(part->rows->numbers); };
+  const auto parts = entry.Parts();
+  int64_t all = size_of(&added);
+  for (const Entry* part : parts) all += size_of(part);
+  if (!SparseRows::SavesRoom(all, shape[0])) return {.merged = entry};
+
+  int taken = 0;
+  for (int64_t size = size_of(&added); taken < Count(parts) && size_of(parts[taken]) <= 2 * size;
+       ++taken) {
+    size += size_of(parts[taken]);
+  }
+  if (taken == 0) return {.left = std::make_shared<const Entry>(entry)};
+  Split split = {.left = parts[taken - 1]->rest};
+  for (const Entry* part : absl::MakeConstSpan(parts).first(taken)) {
+    auto rest = split.merged.is_present() ? std::make_shared<const Entry>(split.merged) : nullptr;
+    split.merged = {part->values, part->rows, std::move(rest)};
+  }
+  return split;
+}
+
 absl::StatusOr<int64_t> VersionOf(const ForeignGradient& gradient, const GradientSet& into) {
   const int64_t latest = into.LatestVersion();
   if (!gradient.version && into.max_staleness()) {
@@ -114,18 +144,17 @@ absl::StatusOr<int64_t> VersionOf(const ForeignGradient& gradient, const Gradien
 absl::Status AddEntries(Engine& engine, const Schema& schema, absl::Span<const Addend> addends,
                         const AddOptions& options, std::vector<Entry>& entries, CallStats& stats) {
   Table table = {.results = {{.column = 0}}, .deterministic = options.deterministic};
-  std::vector<int> positions;
+  std::vector<Entry*> sums;
   for (const auto& [position, cell] : addends) {
     const auto& [name, type] = schema[position];
     const DType dtype = ComputeType(type.dtype);
+    auto [merged, left] = SplitForAdding(entries[position], cell.entry, type.shape);
+    entries[position] = {cell.entry.values, cell.entry.rows, std::move(left)};
     const bool needs_merging = options.deterministic && cell.entry.is_sparse();
-    if (!entries[position].is_present() && options.factor == 1 && cell.dtype == dtype &&
-        !needs_merging) {
-      entries[position] = cell.entry;
-      continue;
+    if (merged.is_present() || options.factor != 1 || cell.dtype != dtype || needs_merging) {
+      table.rows.push_back({name, type, {{dtype, std::move(merged)}, cell}});
+      sums.push_back(&entries[position]);
     }
-    table.rows.push_back({name, type, {{dtype, entries[position]}, cell}});
-    positions.push_back(position);
   }
   if (table.rows.empty()) return absl::OkStatus();
 
@@ -135,8 +164,11 @@ absl::Status AddEntries(Engine& engine, const Schema& schema, absl::Span<const A
   stage.numbers = {{"factor", {options.factor}}};
   stage.outputs = {{.column = 0}};
   table.stages.push_back(std::move(stage));
-  GW_ASSIGN_OR_RETURN(std::vector<TableValue> sums, RunTable(engine, table, stats));
-  for (int i = 0; i < Count(positions); ++i) entries[positions[i]] = std::move(sums[0].entries[i]);
+  GW_ASSIGN_OR_RETURN(const std::vector<TableValue> results, RunTable(engine, table, stats));
+  for (int i = 0; i < Count(sums); ++i) {
+    sums[i]->values = results[0].entries[i].values;
+    sums[i]->rows = results[0].entries[i].rows;
+  }
   return absl::OkStatus();
 }
 

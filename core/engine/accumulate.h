@@ -15,7 +15,7 @@ namespace gradwire {
 
 struct Addend {
   int position = 0;
-  Cell cell;
+  Cell cell;  // With no rest.
 };
 
 struct AddOptions {

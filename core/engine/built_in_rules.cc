@@ -16,9 +16,10 @@ using enum Setting::Range;
 constexpr auto kSgdSettings = std::to_array<Setting>(
     {{"lr", 1e-3}, {"momentum", 0}, {"nesterov", 0, kSwitch}, {"weight_decay", 0}});
 constexpr auto kSgdState = std::to_array<State>({{"momentum_buffer", "momentum"}});
+// In each rule, a decay of 0 must not turn an infinite parameter into NaN.
 constexpr absl::string_view kSgd = R"(
 if has_weight_decay:
-    g = g + weight_decay * p
+    g = where(weight_decay == 0, g, g + weight_decay * p)
 if has_momentum:
     momentum_buffer = momentum * momentum_buffer + g
     g = g + momentum * momentum_buffer if has_nesterov else momentum_buffer
@@ -41,7 +42,7 @@ constexpr absl::string_view kAdam = R"(
 if is_adamw:
     p = p * (1 - lr * weight_decay)
 elif has_weight_decay:
-    g = g + weight_decay * p
+    g = where(weight_decay == 0, g, g + weight_decay * p)
 exp_avg = exp_avg + (1 - beta1) * (g - exp_avg)
 square = exp_avg_sq = beta2 * exp_avg_sq + (1 - beta2) * g * g
 if has_amsgrad:
@@ -60,7 +61,7 @@ constexpr auto kRmsPropState = std::to_array<State>(
     {{"square_avg"}, {"grad_avg", "centered"}, {"momentum_buffer", "momentum"}});
 constexpr absl::string_view kRmsProp = R"(
 if has_weight_decay:
-    g = g + weight_decay * p
+    g = where(weight_decay == 0, g, g + weight_decay * p)
 square = square_avg = alpha * square_avg + (1 - alpha) * g * g
 if has_centered:
     grad_avg = grad_avg + (1 - alpha) * (g - grad_avg)

@@ -12,13 +12,12 @@
 namespace gradwire {
 namespace {
 
-using Form = ExpressionFacts::Form;
-
 // A gradient set that the expression reads.
 struct Source {
   GradientsRef set;
   Contributions contributions;
-  double uses = 1;  // How often a plain sum counts it.
+  double uses = 1;           // How often a plain sum counts it.
+  bool is_averaged = false;  // Whether it reaches the result through a mean alone.
 };
 
 std::vector<Source> SourcesOf(const BoundExpression& bound, const ExpressionFacts& facts) {
@@ -28,10 +27,13 @@ std::vector<Source> SourcesOf(const BoundExpression& bound, const ExpressionFact
     if (!set.is_operand || !set.snapshot.gradients || used == facts.uses.end()) continue;
     const auto& gradients = std::get<GradientsRef>(set.set);
     const auto same = absl::c_find_if(sources, [&](auto& each) { return each.set == gradients; });
+    const bool is_averaged = !facts.read_outside_means.contains(used->first);
     if (same != sources.end()) {
+      same->is_averaged &= is_averaged;
       same->uses += used->second;
     } else {
-      sources.push_back({gradients, set.snapshot.gradients->contributions, used->second});
+      sources.push_back(
+          {gradients, set.snapshot.gradients->contributions, used->second, is_averaged});
     }
   }
   return sources;
@@ -39,8 +41,10 @@ std::vector<Source> SourcesOf(const BoundExpression& bound, const ExpressionFact
 
 class Combination {
  public:
-  Combination(BoundExpression bound, const CombineOptions& options, Transaction& transaction)
+  Combination(BoundExpression bound, Match match, const CombineOptions& options,
+              Transaction& transaction)
       : bound_(std::move(bound)),
+        match_(match),
         options_(options),
         transaction_(transaction),
         first_(bound_.sets[0]),
@@ -95,7 +99,7 @@ class Combination {
     GradientState state = options_.into ? LeftOut() : GradientState::Empty(schema_);
     const bool keeps_some = absl::c_any_of(state.entries, std::mem_fn(&Entry::is_present));
     const std::vector<Source> sources = SourcesOf(bound_, facts);
-    GW_ASSIGN_OR_RETURN(state.contributions, ContributionsOf(sources, facts.form, like));
+    GW_ASSIGN_OR_RETURN(state.contributions, ContributionsOf(sources, facts, like));
     if (keeps_some) AllowForLeftOut(sources, state.contributions);
     if (options_.weight) state.contributions.weight = options_.weight;
     for (int i = 0; i < Count(entries_); ++i) {
@@ -124,26 +128,40 @@ class Combination {
     return state;
   }
 
-  absl::StatusOr<Contributions> ContributionsOf(absl::Span<const Source> sources, Form form,
+  absl::StatusOr<Contributions> ContributionsOf(absl::Span<const Source> sources,
+                                                const ExpressionFacts& facts,
                                                 const GradientSet& like) const {
-    const int64_t version = like.LatestVersion();
     // What is made from parameters alone, such as their change, counts as one gradient.
     Contributions total;
-    if (sources.empty() && !entries_.empty()) total = Contributions::OfOneGradient(0, version);
-    for (auto [set, contributions, uses] : sources) {
-      if (!set->SharesParametersWith(like)) {
-        contributions.oldest_version = contributions.newest_version = version;
-      } else if (options_.into && set.get() != &like) {
-        GW_RETURN_IF_ERROR(like.CheckFresh(contributions));
-      }
-      total += form == Form::kPlainSum ? contributions.Times(uses) : contributions;
+    if (sources.empty() && !entries_.empty())
+      total = Contributions::OfOneGradient(0, like.LatestVersion());
+    for (const Source& source : sources) {
+      GW_ASSIGN_OR_RETURN(const Contributions own, InVersionsOf(like, source));
+      total += facts.is_plain_sum ? own.Times(source.uses) : own;
     }
-    if (form == Form::kMean) {
+    // A mean is a set of weight 1, and an expression of one set keeps its weight.
+    if (facts.mean_count == 1 && absl::c_all_of(sources, std::mem_fn(&Source::is_averaged))) {
       total.weight = 1;
-    } else if (sources.empty() || (sources.size() > 1 && form != Form::kPlainSum)) {
+    } else if (facts.mean_count > 0 || sources.empty() ||
+               (sources.size() > 1 && !facts.is_plain_sum)) {
       total.weight.reset();
     }
     return total;
+  }
+
+  absl::StatusOr<Contributions> InVersionsOf(const GradientSet& like, const Source& source) const {
+    Contributions contributions = source.contributions;
+    const bool is_limited = options_.into && like.max_staleness() && source.set.get() != &like;
+    if (match_ == Match::kIdentity || source.set->schema() == like.schema()) {
+      if (is_limited) GW_RETURN_IF_ERROR(like.CheckFresh(contributions));
+    } else if (is_limited) {
+      return InvalidRequest(
+          "the accumulator limits staleness, and cannot tell how old a gradient "
+          "of other parameters is");
+    } else {
+      contributions.oldest_version = contributions.newest_version = like.LatestVersion();
+    }
+    return contributions;
   }
 
   // One weight must suit the new entries and the old ones alike.
@@ -156,6 +174,7 @@ class Combination {
   }
 
   BoundExpression bound_;
+  const Match match_;
   const CombineOptions& options_;
   Transaction& transaction_;
   const BoundExpression::Set& first_;
@@ -172,7 +191,8 @@ absl::StatusOr<Combined> Combine(Engine& engine, const SetExpression& expression
   GW_ASSIGN_OR_RETURN(BoundExpression bound,
                       BoundExpression::Create(engine, expression, options.into,
                                               BoundExpression::Absent::kSkip, transaction.stats()));
-  return Combination(std::move(bound), options, transaction).Run(engine);
+  return Combination(std::move(bound), expression.alignment.match, options, transaction)
+      .Run(engine);
 }
 
 }  // namespace gradwire

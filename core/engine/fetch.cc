@@ -15,7 +15,7 @@ void Spend(const SetSnapshot& set, int position, SparseForm form, ReplyBudget& b
   if (!entry.is_present()) return budget.Spend(name);
   TensorType type = {dtype, parameter.shape};
   if (entry.is_sparse() && form == SparseForm::kRows) {
-    const int64_t count = entry.rows->DistinctCount();
+    const int64_t count = entry.DistinctRowCount();
     if (SparseRows::SavesRoom(count, type.shape[0])) {
       budget.Spend("", {DType::kInt64, {count}});
       type.shape[0] = count;
@@ -49,7 +49,7 @@ absl::StatusOr<std::vector<ExportedTensor>> Export(Engine& engine, const SetSnap
   for (const int position : positions) {
     const auto& [name, type] = (*set.schema)[position];
     const Cell cell = set.CellAt(position);
-    if (cell.entry.is_sparse() && !(as_rows && cell.entry.rows->is_merged)) {
+    if (cell.entry.is_sparse() && !(as_rows && cell.entry.is_merged())) {
       table.rows.push_back({name, type, {cell}});
       converted.push_back(Count(exported));
     }

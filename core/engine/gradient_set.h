@@ -63,8 +63,6 @@ class GradientSet : public Shared<GradientState> {
 
   // The parameters' version. Without them, the newest that this has seen.
   int64_t LatestVersion() const;
-  // Whether the two count the same versions.
-  bool SharesParametersWith(const GradientSet& other) const { return schema_ == other.schema_; }
 
   // kParametersMismatch, naming the difference, unless these are gradients of `expected`'s set.
   absl::Status CheckBelongsTo(const Schema& expected) const;

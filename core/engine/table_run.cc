@@ -35,8 +35,8 @@ PlanKey KeyOf(const Table& table, const TableLayout& layout) {
             placed.compact == nullptr ? TableLayout::kNone : placed.compact->capacity);
     for (int j = 0; j < Count(row.cells); ++j) {
       const Entry& entry = row.cells[j].entry;
-      key.Add(row.cells[j].dtype, entry.is_present(), entry.is_sparse());
-      if (entry.is_sparse()) key.Add(placed.cells[j].capacity, placed.cells[j].positions_at);
+      key.Add(row.cells[j].dtype, entry.is_present(), static_cast<uint8_t>(placed.cells[j].size()));
+      for (const auto [capacity, positions_at] : placed.cells[j]) key.Add(capacity, positions_at);
     }
   }
   return key;

@@ -12,32 +12,19 @@ namespace {
 
 using enum Elementwise;
 
-bool IsZero(const RowValue& x) { return x.is_zero_elsewhere; }
-
-// Scaling keeps untouched rows at 0 whatever the factor is, as it does an absent entry.
-bool KeepsZeros(Elementwise op, absl::Span<const RowValue> x) {
-  switch (op) {
-    case kCopy:
-    case kStopGradient:
-    case kCast:
-    case kNegate:
-    case kAbs:
-    case kSign:
-    case kSqrt:
-    case kTanh:
-    case kRelu:
-    case kRound:
-    case kAdd:
-    case kSubtract:
-    case kMaximum:
-    case kMinimum: return absl::c_all_of(x, IsZero);
-    case kMultiply:
-      return (IsZero(x[0]) && (IsZero(x[1]) || x[1].is_uniform)) ||
-             (IsZero(x[1]) && x[0].is_uniform);
-    case kDivide: return IsZero(x[0]) && x[1].is_uniform;
-    case kSelect: return IsZero(x[1]) && IsZero(x[2]);
-    default: return false;
+Signs SignsOf(const Node& node, absl::Span<const RowValue> x) {
+  if (node.op == Op::kFull) return Signs::Of(node.scalar.ToDouble(node.type.dtype));
+  if (node.IsView() && x[0].dense.element_count() == 1) return x[0].signs;
+  if (node.op != Op::kElementwise || IsInteger(node.type.dtype)) return {};
+  if (node.Is(kCast) && !IsFloat(node.type.dtype)) return {};
+  // Scaling keeps untouched rows at 0 whatever the factor is, as it does an absent entry.
+  const auto scales = [&](int i) { return x[i].is_zero_elsewhere && x[1 - i].is_uniform; };
+  if ((node.Is(kMultiply) && (scales(0) || scales(1))) || (node.Is(kDivide) && scales(0))) {
+    return Signs::Of(0);
   }
+  absl::InlinedVector<Signs, 3> operands;
+  for (const RowValue& each : x) operands.push_back(each.signs);
+  return Signs::Of(node.elementwise, operands);
 }
 
 Dims AllAxes(Value x) {
@@ -54,16 +41,17 @@ RowValue RowBuilder::Absent(Graph& graph, DType dtype) const {
   return zeros;
 }
 
-RowValue RowBuilder::Sparse(Value values, std::optional<Value> positions) const {
+RowValue RowBuilder::Sparse(absl::Span<const Part> parts) const {
+  const Value first = parts[0].values;
   const auto zeros = [&](Shape shape) {
-    return Full(values.graph(), {values.dtype(), std::move(shape)}, 0.0);
+    return Full(first.graph(), {first.dtype(), std::move(shape)}, 0.0);
   };
-  if (!sparsity_) {
-    return {.dense = Scatter(Combiner::kSum, zeros(shape_), positions.value(), values),
-            .varies = true};
+  Value sum = zeros(sparsity_ ? CompactShape() : shape_);
+  for (const auto& [values, positions] : parts) {
+    sum = positions ? Scatter(Combiner::kSum, sum, *positions, values) : values;
   }
-  RowValue x = {.compact = values, .is_zero_elsewhere = true, .varies = true};
-  if (positions) x.compact = Scatter(Combiner::kSum, zeros(CompactShape()), *positions, values);
+  if (!sparsity_) return {.dense = sum, .varies = true};
+  RowValue x = {.compact = sum, .is_zero_elsewhere = true, .signs = Signs::Of(0), .varies = true};
   x.dense = AddRows(zeros(shape_), x, false);
   return x;
 }
@@ -77,6 +65,7 @@ RowValue RowBuilder::Add(Graph& graph, Node node, absl::Span<const RowValue> ope
   }
   result.dense = graph.Add(node);
   if (!sparsity_) return result;
+  result.signs = SignsOf(node, operands);
 
   if (node.op == Op::kReduce && node.type.element_count() == 1 && operands[0].compact &&
       node.combiner != Combiner::kProduct) {
@@ -85,7 +74,7 @@ RowValue RowBuilder::Add(Graph& graph, Node node, absl::Span<const RowValue> ope
   if (node.type.shape != shape_) return result;
   if (node.op == Op::kFull) {
     result.compact = Full(graph, {node.type.dtype, CompactShape()}, node.scalar);
-    result.is_zero_elsewhere = node.scalar.ToDouble(node.type.dtype) == 0;
+    result.is_zero_elsewhere = result.signs.is_zero();
     result.is_uniform = true;
   } else if (node.op == Op::kBroadcast && operands[0].dense.element_count() == 1) {
     result.compact = BroadcastTo(operands[0].dense, CompactShape());
@@ -106,7 +95,7 @@ void RowBuilder::AddCompactElementwise(Node node, absl::Span<const RowValue> ope
     result.is_uniform = absl::c_all_of(operands, [](const RowValue& x) { return x.is_uniform; });
     result.is_zero_elsewhere = IsFloat(node.type.dtype) &&
                                node.type.dtype == ComputeType(node.type.dtype) &&
-                               KeepsZeros(node.elementwise, operands);
+                               result.signs.is_zero();
     result.compact = result.dense.graph().Add(std::move(node));
     if (is_sparse(result)) result.dense = AddRows(FullLike(result.dense, 0), result, false);
   } else if ((node.Is(kAdd) || node.Is(kSubtract)) && is_sparse(operands[1])) {

@@ -6,6 +6,7 @@
 
 #include "absl/types/span.h"
 #include "core/graph/graph.h"
+#include "core/sets/signs.h"
 
 namespace gradwire {
 
@@ -13,7 +14,8 @@ struct RowValue {
   Value dense;
   // The rows that sparse cells hold. The spare ones after them have the value of all other rows.
   std::optional<Value> compact;
-  bool is_zero_elsewhere = false;  // Whether that value is known to be 0.
+  bool is_zero_elsewhere = false;  // Whether that value is a float that is known to be 0.
+  Signs signs;                     // Of that value.
   bool is_uniform = false;         // Whether it is one number, broadcast.
   bool varies = false;             // Whether it depends on which parameter this is.
 };
@@ -28,8 +30,12 @@ class RowBuilder {
       : shape_(std::move(shape)), sparsity_({rows, count}) {}
 
   RowValue Absent(Graph& graph, DType dtype) const;
-  // `positions` are as in TableLayout.
-  RowValue Sparse(Value values, std::optional<Value> positions) const;
+  // One part of a sparse cell. `positions` are as in TableLayout.
+  struct Part {
+    Value values;
+    std::optional<Value> positions;
+  };
+  RowValue Sparse(absl::Span<const Part> parts) const;
   // `node` over these operands, in place of its own.
   RowValue Add(Graph& graph, Node node, absl::Span<const RowValue> operands) const;
   RowValue Convert(const RowValue& x, DType dtype) const;

@@ -35,8 +35,6 @@ struct Instance {
   Template& source;
   std::vector<RowValue> values;  // By the template's node. Inputs are set beforehand.
   NodeId next = 0;
-
-  Value ValueOf(Value in_template) const { return values[in_template.id()].dense; }
 };
 
 std::string Describe(const TableRow& row) {
@@ -202,7 +200,13 @@ class StageBuilder {
       const SetReduction& own = instance.source.trace.links.reductions[index];
       CopyUpTo(instance, own.result.id());
       if (instance.row.row.is_placeholder) continue;
-      for (const Value operand : own.operands) operands.push_back(instance.ValueOf(operand));
+      const auto is_sparse = [&](Value x) { return instance.values[x.id()].is_zero_elsewhere; };
+      // Only a Gram matrix has operands of the parameter's shape. Rows of zeros add nothing to it.
+      const bool only_rows = absl::c_all_of(own.operands, is_sparse);
+      for (const Value operand : own.operands) {
+        const RowValue& value = instance.values[operand.id()];
+        operands.push_back(only_rows ? instance.row.builder.RealRows(value) : value.dense);
+      }
     }
     const SetReduction& reduction = instances_[0].source.trace.links.reductions[index];
     const Combiner combiner =

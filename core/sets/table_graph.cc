@@ -58,20 +58,23 @@ class TableBuilder {
   void StartRow(const TableRow& row, const TableLayout::Row& layout) {
     RowInProgress& started = rows_.emplace_back(RowInProgress{row, BuilderOf(row, layout)});
     for (int i = 0; i < Count(row.cells); ++i) {
-      started.columns.push_back(CellValue(started, row.cells[i].dtype, layout.cells[i]));
+      started.columns.push_back(CellValue(started, row.cells[i], layout.cells[i]));
     }
   }
 
-  RowValue CellValue(const RowInProgress& row, DType dtype, const TableLayout::Cell& cell) {
+  RowValue CellValue(const RowInProgress& row, const Cell& cell, const TableLayout::Cell& layout) {
+    const auto& [dtype, entry] = cell;
     const Shape& shape = row.row.type.shape;
-    if (cell.buffer == TableLayout::kNone) return row.builder.Absent(graph_, dtype);
-    if (cell.capacity == TableLayout::kNone) {
-      return {.dense = graph_.AddInput({dtype, shape}), .varies = true};
+    if (!entry.is_present()) return row.builder.Absent(graph_, dtype);
+    if (!entry.is_sparse()) return {.dense = graph_.AddInput({dtype, shape}), .varies = true};
+    std::vector<RowBuilder::Part> parts;
+    for (const auto [capacity, positions_at] : layout) {
+      parts.push_back(
+          {Cast(graph_.AddInput({dtype, WithRows(shape, capacity)}), ComputeType(dtype))});
+      if (positions_at != TableLayout::kNone)
+        parts.back().positions = Indices(positions_at, capacity);
     }
-    const Value values =
-        Cast(graph_.AddInput({dtype, WithRows(shape, cell.capacity)}), ComputeType(dtype));
-    if (cell.positions_at == TableLayout::kNone) return row.builder.Sparse(values, std::nullopt);
-    return row.builder.Sparse(values, Indices(cell.positions_at, cell.capacity));
+    return row.builder.Sparse(parts);
   }
 
   // Buffers don't change, so equal entries share one.

@@ -14,21 +14,23 @@ std::shared_ptr<const SparseRows> UnionOfRows(const TableRow& row) {
   for (const Cell& cell : row.cells) {
     if (!cell.entry.is_sparse()) continue;
     if (first == nullptr) first = cell.entry.rows;
-    is_shared &= cell.entry.rows == first && first->is_merged;
+    is_shared &= cell.entry.rows == first && cell.entry.is_merged();
   }
   if (is_shared) return first;
 
   SparseRows all = {.is_merged = true};
+  int64_t with_repeats = 0;
   for (const Cell& cell : row.cells) {
     if (!cell.entry.is_sparse()) continue;
-    const std::vector<int64_t>& own = cell.entry.rows->numbers;
-    const auto added = all.numbers.insert(all.numbers.end(), own.begin(), own.end());
-    if (!cell.entry.rows->is_merged) std::sort(added, all.numbers.end());
-    std::inplace_merge(all.numbers.begin(), added, all.numbers.end());
-    all.numbers.erase(std::unique(all.numbers.begin(), all.numbers.end()), all.numbers.end());
+    for (const Entry* part : cell.entry.Parts()) {
+      MergeRowNumbers(*part->rows, all.numbers);
+      with_repeats += std::ssize(part->rows->numbers);
+    }
   }
-  all.capacity = SparseRows::CapacityFor(std::ssize(all.numbers));
   if (!SparseRows::SavesRoom(std::ssize(all.numbers), row.type.shape[0])) return nullptr;
+  // For a fresh gradient the count with repeats follows from shapes, so one plan serves each batch.
+  const bool has_room = SparseRows::SavesRoom(with_repeats, row.type.shape[0]);
+  all.capacity = SparseRows::CapacityFor(has_room ? with_repeats : std::ssize(all.numbers));
   return std::make_shared<const SparseRows>(std::move(all));
 }
 
@@ -69,13 +71,14 @@ void TableLayout::AddRow(const TableRow& row) {
   for (const auto& [dtype, entry] : row.cells) {
     Cell& cell = layout.cells.emplace_back();
     if (!entry.is_present()) continue;
-    cell.buffer = Count(buffers);
-    buffers.push_back(entry.values);
-    if (!entry.is_sparse()) continue;
-    cell.capacity = entry.rows->capacity;
-    if (entry.rows.get() == compact) continue;
-    cell.positions_at = AddPositions(*entry.rows, compact,
-                                     compact != nullptr ? compact->capacity : row.type.shape[0]);
+    for (const Entry* part : entry.Parts()) {
+      buffers.push_back(part->values);
+      if (!part->is_sparse()) continue;
+      cell.push_back({.capacity = part->rows->capacity});
+      if (part->rows.get() == compact) continue;
+      const int64_t room = compact != nullptr ? compact->capacity : row.type.shape[0];
+      cell.back().positions_at = AddPositions(*part->rows, compact, room);
+    }
   }
 }
 

@@ -14,13 +14,14 @@ namespace gradwire {
 struct TableLayout {
   static constexpr int kNone = -1;
 
-  struct Cell {
-    int buffer = kNone;
-    int64_t capacity = kNone;  // Of a sparse one.
+  // A buffer of a sparse cell.
+  struct Part {
+    int64_t capacity = 0;
     // Where in `indices` it says which compact row, or else which row of the parameter, each of its
     // own belongs to. kNone where it lines up already.
     int64_t positions_at = kNone;
   };
+  using Cell = absl::InlinedVector<Part, 1>;  // Empty unless it is sparse.
   struct Row {
     absl::InlinedVector<Cell, 4> cells;
     // The union of the sparse cells' rows. Null without any, or where it would save little.

@@ -19,6 +19,8 @@ ELEMENTWISE = [
     "exp(a) * b",
     "tanh(a + b) * k",
     "clip(a, -0.5, 0.5) + minimum(b, 0)",
+    "maximum(a, -abs(k)) + minimum(b, k) * sin(c)",
+    "where(a < 0, 1, b) + where(0 < abs(k), c, 2)",
     "a - sum(a) + sum(exp(b))",
 ]
 

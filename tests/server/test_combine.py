@@ -41,6 +41,11 @@ def entries(a=None, b=None):
         ("g if g.size > 1 else 0 * g", [3, 4], [0], 2),
         ("weighted_mean(g, h)", [1.2, 1.4], [2.4], 1),
         ("weighted_mean(g, h, weights=[3, 1])", [3, 3.75], [9], 1),
+        ("weighted_mean(g, h / 0, weights=[3, 0])", [3, 4], [12], 1),
+        ("clip_by_global_norm(weighted_mean(g), 1.3)", [0.3, 0.4], [1.2], 1),
+        ("g / weight(g) + rate * p", [2, 3], [11], 1),
+        ("weighted_mean(g) + h", [4.5, 5], [6], None),
+        ("weighted_mean(g) * global_norm(g)", [19.5, 26], [78], None),
     ],
 )
 def test_an_expression_gives_its_values_and_its_weight(client, params, g, h, text, a, b, weight):

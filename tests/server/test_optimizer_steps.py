@@ -87,6 +87,17 @@ def test_a_stale_gradient_is_refused_however_it_comes(client, params, sgd):
     assert_tensors(total.fetch(), {"w": [4, 4]})
 
 
+def test_staleness_is_not_lost_in_a_union_or_by_name(client, params, sgd):
+    total, clone = client.accumulator(params, max_staleness=0), params.clone()
+    old, foreign = (client.gradients(each, {"w": [1.0, 1.0]}) for each in (params, clone))
+    sgd.step(old)
+    both = client.combine("a + b", a=foreign, b=old, join="union")
+    with refused("FAILED_PRECONDITION", "STALE_GRADIENT", "version 0"):
+        client.combine("t + g", t=total, g=both, join="intersection", into=total)
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "how old"):
+        client.combine("t + g", t=total, g=foreign, match="name", into=total)
+
+
 def test_steps_wait_for_a_weight_and_take_turns(client, params, sgd):
     total = client.accumulator(params)
     with ThreadPoolExecutor(2) as pool:

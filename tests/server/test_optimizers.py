@@ -67,6 +67,13 @@ def test_float16_with_a_zero_gradient_stays_finite(client, rule):
     assert {value.dtype.name for value in optimizer.state().fetch().values()} == {"int64", "float32"}
 
 
+@pytest.mark.parametrize("rule", ["sgd", "adam", "adamw", "rmsprop"])
+def test_an_infinite_parameter_stays_so(client, rule):
+    params = client.parameters({"logit": -np.inf})
+    params.optimizer(rule).step(client.gradients(params, {"logit": 0.0}))
+    assert params.fetch()["logit"] == -np.inf
+
+
 def test_a_custom_rule_has_state_settings_and_steps(client):
     params = client.parameters({"w": [1.0, 1.0], "late": 0.0})
     rule = Rule("m = decay * m + g\np -= lr / step * m", state="m")

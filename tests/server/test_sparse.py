@@ -67,6 +67,47 @@ def test_it_stays_sparse_through_accumulation_and_linear_algebra(client, params,
     assert rows_of(total.clip_norm(total.norm() / 2)) == {1: 0.5, 3: 1, 5: -2, 9: 2}
 
 
+def test_many_additions_agree_with_numpy_and_mostly_copy_nothing(client, params):
+    random, expected = np.random.default_rng(6), np.zeros((ROWS, 4))
+    total, launches = client.accumulator(params), []
+    for size in [8] * 60 + [0, 1, 300, 0, 9000, 9000, 9000]:
+        rows, values = random.integers(ROWS, size=size), random.normal(size=(size, 4))
+        np.add.at(expected, rows, values)
+        total.add({"table": SparseRows(rows, values)})
+        launches.append(total.stats.launches)
+        if len(launches) % 9 == 0:
+            assert total.norm() == pytest.approx(np.linalg.norm(expected), rel=1e-12)
+            assert list(rows_of(total)) == list(np.flatnonzero(expected[:, 0]))
+    assert launches[:60].count(0) >= 15
+    assert_tensors(total.fetch(), {"table": expected}, 0, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("clip(g, -1, 1)", 1), ("g ** 3", 8), ("sin(g)", np.sin(2)), ("median(g, 2 * g, -g)", 2)],
+)
+def test_what_keeps_zeros_keeps_it_sparse(client, gradient_at, text, value):
+    assert rows_of(client.combine(text, g=gradient_at([4, 4]))) == {4: pytest.approx(value)}
+
+
+def test_clipping_keeps_it_sparse_only_around_zero(gradient_at):
+    grads = gradient_at([4, 4])
+    assert rows_of(grads.clip(0.5)) == {4: 0.5}
+    assert list(grads.clip(1, 3).fetch()["table"][3:5, 0]) == [1, 2]
+
+
+def test_the_gram_matrix_of_many_takes_only_their_rows(client, gradient_at):
+    sets = [gradient_at([i, i + 1]) for i in range(9)]
+    expected = 8 * np.eye(9) + 4 * np.eye(9, k=1) + 4 * np.eye(9, k=-1)
+    np.testing.assert_array_equal(client.gram(sets), expected)
+
+
+def test_the_number_of_distinct_rows_compiles_nothing(params, gradient_at):
+    optimizer = params.optimizer("sgd")
+    *_, last = (optimizer.step(gradient_at(ids)) for ids in (np.arange(20), np.zeros(20, int)))
+    assert last.stats.compile_seconds == 0
+
+
 def test_repeated_rows_add_up_before_anything_nonlinear(gradient_at):
     grads = gradient_at([2, 2, 2])
     assert (grads.norm(), rows_of(grads * grads)) == (6, {2: 9})

@@ -88,7 +88,10 @@ class TensorSet(Handle):
         low, high = (-low, low) if high is None else (low, number("the bound", high))
         if not low <= high:
             raise invalid(f"there is nothing between the bounds {low:g} and {high:g}")
-        return self._apply("clip(g, low, high)", {"g": self, "low": low, "high": high}, **options)
+        # The first form tells the server that 0 stays 0, so that sparse entries stay sparse.
+        around_zero = low <= 0 <= high
+        text = "minimum(maximum(g, -abs(low)), abs(high))" if around_zero else "clip(g, low, high)"
+        return self._apply(text, {"g": self, "low": low, "high": high}, **options)
 
     def clip_norm(self, limit: SupportsFloat, **options: Unpack[Combining]) -> Self:
         """The set, scaled down if its norm is above `limit`."""

@@ -80,7 +80,10 @@ Tensor MeanByWeights(std::vector<Tensor> sets, absl::Span<const Tensor> weights)
   const Tensor total = AddAll(weights);
   for (size_t i = 0; i < sets.size(); ++i) {
     const Tensor share = Binary(Elementwise::kDivide, weights[i], total);
-    sets[i] = Binary(Elementwise::kMultiply, sets[i], share);
+    // A weight of 0 leaves a set out, even one with NaNs.
+    const Tensor zero = Number(share.graph(), 0.0);
+    sets[i] = Where(Binary(Elementwise::kEqual, share, zero), zero,
+                    Binary(Elementwise::kMultiply, sets[i], share));
   }
   return AddAll(sets);
 }
