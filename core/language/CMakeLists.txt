@@ -1,15 +1,24 @@
 gradwire_library(gradwire_language
   SOURCES
     composites/assembly.cc
+    composites/attention.cc
+    composites/convolution.cc
     composites/creation.cc
+    composites/einsum.cc
+    composites/einsum_equation.cc
     composites/elementwise.cc
     composites/gather.cc
     composites/indexing.cc
     composites/losses.cc
+    composites/normalization.cc
+    composites/pooling.cc
     composites/products.cc
     composites/reductions.cc
+    composites/scans.cc
     composites/selection.cc
     composites/sets.cc
+    composites/sliding.cc
+    composites/sorting.cc
     composites/tensor.cc
     composites/views.cc
     error.cc
@@ -17,7 +26,9 @@ gradwire_library(gradwire_language
     functions/derivative_functions.cc
     functions/elementwise_functions.cc
     functions/function.cc
+    functions/layer_functions.cc
     functions/library.cc
+    functions/order_functions.cc
     functions/python_functions.cc
     functions/reduction_functions.cc
     functions/set_functions.cc

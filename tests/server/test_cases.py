@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import gradwire
-from tests.harness import ROOT, assert_tensors, refused
+from tests.harness import ROOT, assert_tensors
 
 ALL_CASES = [
     case
@@ -17,8 +17,6 @@ CASES, JVP_CASES, HVP_CASES = (
     {case["name"]: case for case in ALL_CASES if case["check"] == check}
     for check in ("gradient", "jvp", "hvp")
 )
-# Each case that needs a function which the language lacks, and that function.
-LACKING = {"unet": "conv", "attention_block": "layer_norm"}
 
 
 def array(tensor):
@@ -45,7 +43,7 @@ def in_one_call(client, case):
 
 
 @pytest.mark.parametrize("compute", [by_handle, in_one_call])
-@pytest.mark.parametrize("name", [name for name in CASES if name not in LACKING])
+@pytest.mark.parametrize("name", CASES)
 def test_case(client, name, compute):
     case = CASES[name]
     if isinstance(case["expect"], str):
@@ -69,9 +67,3 @@ def test_case_with_a_direction(client, name):
     expected = {key: array(case["expect"][key]) for key in found}
     assert expected.keys() == case["expect"].keys()
     assert_tensors(found, expected, case["rtol"], case["atol"])
-
-
-@pytest.mark.parametrize(("name", "function"), LACKING.items())
-def test_a_case_is_left_out_only_while_its_function_is_lacking(cpu_client, name, function):
-    with refused("INVALID_ARGUMENT", "INVALID_GRAPH", function):
-        by_handle(cpu_client, CASES[name])

@@ -21,9 +21,6 @@ constexpr auto kOutOfReach = std::to_array<absl::string_view>({
     "jacobian_with_an_empty_row_and_column",
     "jvp_of_a_layer",
     "zero_tangent_at_an_infinite_slope",
-    // These use convolution, pooling, layer_norm or attention.
-    "attention_block",
-    "unet",
 });
 
 HostTensor ToTensor(const Json& json, DType dtype) {

@@ -55,21 +55,56 @@ double Dot(const HostTensor& a, const HostTensor& b) {
   return std::inner_product(left.begin(), left.end(), b.ToDoubles().begin(), 0.0);
 }
 
+constexpr double kStep = 1e-6;
+
+HostTensor Plus(const HostTensor& x, double factor, const HostTensor& other) {
+  std::vector<double> values = x.ToDoubles();
+  const std::vector<double> others = other.ToDoubles();
+  for (size_t i = 0; i < values.size(); ++i) values[i] += factor * others[i];
+  return HostTensor::FromDoubles(x.type, values);
+}
+
+absl::StatusOr<Outcome> RunAfterStep(Call call, const Tensors& direction, double step) {
+  for (const auto& [name, moves] : direction) {
+    call.tensors[name] = Plus(call.tensors.at(name), step, moves);
+  }
+  call.direction.clear();
+  return RunOnReference(call);
+}
+
 // The first output's product with the cotangent, once one tensor has moved along `direction`.
 absl::StatusOr<double> ValueAfterStep(Call call, const std::string& name,
                                       const HostTensor& direction, double step) {
-  std::vector<double> values = call.tensors.at(name).ToDoubles();
-  const std::vector<double> moves = direction.ToDoubles();
-  for (size_t i = 0; i < values.size(); ++i) values[i] += step * moves[i];
-  call.tensors[name] = HostTensor::FromDoubles(direction.type, values);
   call.by.clear();
-  GW_ASSIGN_OR_RETURN(const Outcome outcome, RunOnReference(call));
+  GW_ASSIGN_OR_RETURN(const Outcome outcome, RunAfterStep(call, {{name, direction}}, step));
   return Dot(outcome.outputs.at(call.outputs[0]), *call.cotangent);
+}
+
+absl::Status CheckTangent(const std::string& what, const std::optional<HostTensor>& tangent,
+                          const HostTensor& ahead, const HostTensor& behind) {
+  const HostTensor zeros = Plus(ahead, -1, ahead);
+  const HostTensor expected = Plus(zeros, 1 / (2 * kStep), Plus(ahead, -1, behind));
+  const AssertionResult result = IsClose(tangent.value_or(zeros), expected,
+                                         Tolerance{.absolute = 1e-8, .of_largest = 1e-6});
+  return result ? absl::OkStatus() : absl::UnknownError(what + " " + result.message());
+}
+
+absl::Status CheckTangents(const Call& call, const Outcome& outcome) {
+  GW_ASSIGN_OR_RETURN(const Outcome ahead, RunAfterStep(call, call.direction, kStep));
+  GW_ASSIGN_OR_RETURN(const Outcome behind, RunAfterStep(call, call.direction, -kStep));
+  for (const auto& [name, tangent] : outcome.output_tangents) {
+    GW_RETURN_IF_ERROR(CheckTangent("the JVP of " + name, tangent, ahead.outputs.at(name),
+                                    behind.outputs.at(name)));
+  }
+  for (const auto& [name, tangent] : outcome.gradient_tangents) {
+    GW_RETURN_IF_ERROR(CheckTangent("the HVP by " + name, tangent, ahead.gradients.at(name).value(),
+                                    behind.gradients.at(name).value()));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckSlope(const Call& call, const std::string& name,
                         const std::optional<HostTensor>& gradient, const HostTensor& direction) {
-  constexpr double kStep = 1e-6;
   GW_ASSIGN_OR_RETURN(const double ahead, ValueAfterStep(call, name, direction, kStep));
   GW_ASSIGN_OR_RETURN(const double behind, ValueAfterStep(call, name, direction, -kStep));
   const double expected = (ahead - behind) / (2 * kStep);
@@ -98,7 +133,7 @@ absl::Status CheckSlopes(Call call) {
       GW_RETURN_IF_ERROR(CheckSlope(call, name, gradient, random.Tensor(type.dtype, type.shape)));
     }
   }
-  return absl::OkStatus();
+  return call.direction.empty() ? absl::OkStatus() : CheckTangents(call, outcome);
 }
 
 }  // namespace
@@ -144,10 +179,14 @@ AssertionResult Agree(const absl::StatusOr<Outcome>& found, const absl::StatusOr
         AgreeOn(found->outputs.at(name), output, expected->precision, tolerance);
     if (!result) return AssertionFailure() << "the output " << name << " " << result.message();
   }
-  for (const auto& [name, gradient] : expected->gradients) {
-    const AssertionResult result =
-        AgreeOn(found->gradients.at(name), gradient, expected->precision, tolerance);
-    if (!result) return AssertionFailure() << "the gradient by " << name << " " << result.message();
+  for (const auto& [kind, member] : {std::pair{"the gradient by ", &Outcome::gradients},
+                                     {"the JVP of ", &Outcome::output_tangents},
+                                     {"the HVP by ", &Outcome::gradient_tangents}}) {
+    for (const auto& [name, derivative] : *expected.*member) {
+      const AssertionResult result =
+          AgreeOn((*found.*member).at(name), derivative, expected->precision, tolerance);
+      if (!result) return AssertionFailure() << kind << name << " " << result.message();
+    }
   }
   return AssertionSuccess();
 }

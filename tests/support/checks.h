@@ -24,7 +24,7 @@ struct Tolerance {
 testing::AssertionResult IsClose(const HostTensor& found, const HostTensor& expected,
                                  std::optional<Tolerance> tolerance = std::nullopt);
 
-// Close outputs and gradients, with the same ones absent, or else errors with the same code.
+// Close outputs and derivatives, with the same ones absent, or else errors with the same code.
 // Without a tolerance, that of the arithmetic's precision holds, or of a 16-bit result's dtype.
 testing::AssertionResult Agree(const absl::StatusOr<Outcome>& found,
                                const absl::StatusOr<Outcome>& expected,
@@ -35,7 +35,8 @@ testing::AssertionResult MatchesReference(Device& device, const Call& call,
                                           std::optional<Tolerance> tolerance = std::nullopt);
 
 // Checks the reference's gradients, under a random cotangent, against central differences along
-// random directions. The first output and the tensors of `call.by` must be float64.
+// random directions, and its JVPs and HVPs along the call's own. The first output and the tensors of
+// `call.by` must be float64.
 testing::AssertionResult MatchesFiniteDifferences(const Call& call);
 
 }  // namespace gradwire::test

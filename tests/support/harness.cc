@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/autodiff/forward.h"
 #include "core/autodiff/reverse.h"
 #include "core/base/status.h"
 #include "core/graph/primitives.h"
@@ -15,8 +16,10 @@ struct Prepared {
   Trace trace;
   std::vector<HostTensor> inputs;
   // The outputs, and then the gradients by `differentiated`. The other gradients are absent.
+  // Last come the tangents of those of them for which `has_tangent` is true.
   std::vector<Value> results;
   std::vector<std::string> differentiated;
+  std::vector<bool> has_tangent;
 };
 
 Value AddCotangent(const Call& call, Prepared& prepared) {
@@ -47,6 +50,23 @@ absl::Status AddGradients(const Call& call, Prepared& prepared) {
   return absl::OkStatus();
 }
 
+absl::Status AddTangents(const Call& call, Prepared& prepared) {
+  std::vector<Seed> seeds;
+  for (const auto& [name, tensor] : call.direction) {
+    for (const Trace::Input& input : prepared.trace.inputs) {
+      if (input.name != name) continue;
+      const TensorType type{ComputeType(input.value.dtype()), input.value.shape()};
+      prepared.inputs.push_back(MakeTensor(type.dtype, type.shape, tensor.ToDoubles()));
+      seeds.push_back({input.value, prepared.trace.graph->AddInput(type)});
+    }
+  }
+  for (const std::optional<Value>& tangent : Tangents(prepared.results, seeds)) {
+    prepared.has_tangent.push_back(tangent.has_value());
+    if (tangent) prepared.results.push_back(*tangent);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Prepared> Prepare(const Call& call) {
   Prepared prepared;
   GW_ASSIGN_OR_RETURN(prepared.trace, Unroll(call));
@@ -62,6 +82,8 @@ absl::StatusOr<Prepared> Prepare(const Call& call) {
   prepared.results = trace.outputs;
   if (!call.by.empty())
     GW_RETURN_IF_ERROR(CatchErrors([&] { return AddGradients(call, prepared); }));
+  if (!call.direction.empty())
+    GW_RETURN_IF_ERROR(CatchErrors([&] { return AddTangents(call, prepared); }));
   return prepared;
 }
 
@@ -81,6 +103,13 @@ Outcome Collect(const Call& call, const Prepared& prepared, std::vector<HostTens
   for (const std::string& name : call.by) outcome.gradients[name] = std::nullopt;
   for (const std::string& name : prepared.differentiated) {
     outcome.gradients[name] = std::move(*next++);
+  }
+  if (call.direction.empty()) return outcome;
+  auto has_tangent = prepared.has_tangent.begin();
+  const auto next_tangent = [&] { return *has_tangent++ ? std::optional(*next++) : std::nullopt; };
+  for (const std::string& name : call.outputs) outcome.output_tangents[name] = next_tangent();
+  for (const std::string& name : prepared.differentiated) {
+    outcome.gradient_tangents[name] = next_tangent();
   }
   return outcome;
 }

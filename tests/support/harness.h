@@ -26,14 +26,22 @@ struct Call {
   std::map<std::string, Constant> constants;
   int64_t seed = 0;
   bool batches_kernels = false;  // For a run on a device.
+  // A direction for some of the tensors, in any float type, to differentiate the results along.
+  Tensors direction;
 };
 
 // The text and the tensors' types.
 std::ostream& operator<<(std::ostream& stream, const Call& call);
 
+// Absent where no differentiable path leads to it.
+using Derivatives = std::map<std::string, std::optional<HostTensor>>;
+
 struct Outcome {
   Tensors outputs;
-  std::map<std::string, std::optional<HostTensor>> gradients;
+  Derivatives gradients;
+  // Along the call's direction, if it has one: the JVP of each output and the HVP by each tensor.
+  Derivatives output_tangents;
+  Derivatives gradient_tangents;
   // float32 if any of the arithmetic is done in it, and float64 otherwise.
   DType precision = DType::kFloat64;
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/base/math.h"
+#include "core/language/composites/views.h"
 #include "core/language/error.h"
 
 namespace gradwire::language {
@@ -67,6 +68,17 @@ Tensor GatherAlong(const Tensor& x, Value indices, int axis) {
   Dims back = AllAxes(rows.rank());
   std::rotate(back.begin(), back.begin() + indices.rank(), back.begin() + indices.rank() + axis);
   return x.With(Transpose(Cast(rows, x.value.dtype()), back));
+}
+
+Tensor GatherInLines(const Tensor& x, Value indices, int axis) {
+  const Dims strides = RowMajorStrides(x.shape());
+  Value positions = indices * Integer(x.graph(), strides[axis]);
+  for (int other = 0; other < x.rank(); ++other) {
+    if (other == axis || x.shape()[other] == 1) continue;
+    positions =
+        positions + Coordinates(x.graph(), x.shape(), other) * Integer(x.graph(), strides[other]);
+  }
+  return GatherAlong(Ravel(x), positions, 0);
 }
 
 Tensor PickAlong(const Tensor& x, Value indices, int axis) {

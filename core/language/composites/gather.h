@@ -24,6 +24,10 @@ Value NarrowestForm(const Tensor& x);
 // Replaces `axis` by the axes of `indices`, which are in range.
 Tensor GatherAlong(const Tensor& x, Value indices, int axis);
 
+// From each line along `axis`, the elements at that line's own `indices`, which are in range. Along
+// the other axes, x and `indices` broadcast together.
+Tensor GatherInLines(const Tensor& x, Value indices, int axis);
+
 // One element from each line along `axis`, which keeps size 1. `indices` are in range and broadcast
 // to the result. This is a masked sum, which unlike a gather fuses with the work around it, forward
 // and backward.

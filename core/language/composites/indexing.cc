@@ -166,14 +166,7 @@ Tensor TakeAlongAxis(const Tensor& x, const Tensor& indices, int64_t axis,
   }
   const Value checked = CheckedIndices(indices, x.shape()[along], along, place);
   if (indices.shape() == lines) return PickAlong(x, checked, along);
-  const Dims strides = RowMajorStrides(x.shape());
-  Value positions = checked * Integer(x.graph(), strides[along]);
-  for (int other = 0; other < x.rank(); ++other) {
-    if (lines[other] == 1) continue;
-    positions =
-        positions + Coordinates(x.graph(), lines, other) * Integer(x.graph(), strides[other]);
-  }
-  return GatherAlong(Ravel(x), positions, 0);
+  return GatherInLines(x, checked, along);
 }
 
 Tensor OneHot(const Tensor& indices, int64_t classes, ElementType type, absl::string_view place) {

@@ -58,10 +58,6 @@ Tensor Reduced(Combiner combiner, const Tensor& x, const Over& over) {
   return x.With(reduction.Finish(reduction.Combine(combiner, x.value)));
 }
 
-Tensor Widened(const Tensor& x) {
-  return IsFloat(x.dtype) ? x : Convert(x, {DType::kInt64, x.weak});
-}
-
 Tensor Extreme(Combiner combiner, const Tensor& x, const Over& over) {
   Reduction(x, over).RequireElements(x);
   return Reduced(combiner, x, over);

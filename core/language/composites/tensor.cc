@@ -86,6 +86,10 @@ Tensor ToArithmetic(const Tensor& x) {
   return x.dtype == DType::kBool ? Convert(x, {DType::kInt64, x.weak}) : x;
 }
 
+Tensor Widened(const Tensor& x) {
+  return IsFloat(x.dtype) ? x : Convert(x, {DType::kInt64, x.weak});
+}
+
 Value Truth(const Tensor& x) { return CastValue(x.value, DType::kBool); }
 
 Tensor Wrapped(const Tensor& like, Value result) {
@@ -161,6 +165,14 @@ Dims AllAxes(int rank) {
   Dims axes(rank);
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
+}
+
+Shape LastSizes(const Shape& shape, int count) { return {shape.end() - count, shape.end()}; }
+
+Shape Joined(absl::Span<const Shape> parts) {
+  Shape joined;
+  for (const Shape& part : parts) joined.insert(joined.end(), part.begin(), part.end());
+  return joined;
 }
 
 Value Integer(Graph& graph, int64_t value, DType dtype) {

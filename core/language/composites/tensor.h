@@ -61,6 +61,8 @@ Tensor AsType(const Tensor& x, DType dtype);
 Tensor ToFloat(const Tensor& x);
 // Bools become int64.
 Tensor ToArithmetic(const Tensor& x);
+// Bools and all integers become int64, as they do in a sum.
+Tensor Widened(const Tensor& x);
 // Whether each element is not zero.
 Value Truth(const Tensor& x);
 // `like`'s type with the result of integer arithmetic, which wraps where that type is uint8.
@@ -81,6 +83,10 @@ int CheckAxis(int64_t axis, int rank);
 Dims CheckAxes(const Dims& axes, int rank);
 // 0, 1, ..., rank - 1.
 Dims AllAxes(int rank);
+// The sizes of the last `count` axes.
+Shape LastSizes(const Shape& shape, int count);
+// One shape after another.
+Shape Joined(absl::Span<const Shape> parts);
 
 // An int64 or other integer constant of rank 0.
 Value Integer(Graph& graph, int64_t value, DType dtype = DType::kInt64);

@@ -28,6 +28,13 @@ constexpr auto kSynonyms = std::to_array<std::pair<absl::string_view, absl::stri
     {"target", "labels"},
     {"N", "n"},
     {"M", "m"},
+    {"weight", "kernel"},
+    {"weight", "scale"},
+    {"bias", "shift"},
+    {"kernel_size", "size"},
+    {"num_groups", "groups"},
+    {"attn_mask", "mask"},
+    {"is_causal", "causal"},
 });
 
 }  // namespace

@@ -15,8 +15,9 @@ namespace {
 struct Table {
   Table() {
     for (const absl::Span<const FunctionRow> rows :
-         {DerivativeFunctions(), ElementwiseFunctions(), ReductionFunctions(), ShapeFunctions(),
-          CreationFunctions(), PythonFunctions(), SetFunctions()}) {
+         {DerivativeFunctions(), ElementwiseFunctions(), ReductionFunctions(), OrderFunctions(),
+          LayerFunctions(), ShapeFunctions(), CreationFunctions(), PythonFunctions(),
+          SetFunctions()}) {
       for (const FunctionRow& row : rows) Add(row);
     }
     for (const DType dtype : kAllDTypes) objects.emplace(DTypeName(dtype), dtype);

@@ -14,6 +14,8 @@ namespace gradwire::language {
 absl::Span<const FunctionRow> DerivativeFunctions();
 absl::Span<const FunctionRow> ElementwiseFunctions();
 absl::Span<const FunctionRow> ReductionFunctions();
+absl::Span<const FunctionRow> OrderFunctions();
+absl::Span<const FunctionRow> LayerFunctions();
 absl::Span<const FunctionRow> ShapeFunctions();
 absl::Span<const FunctionRow> CreationFunctions();
 absl::Span<const FunctionRow> PythonFunctions();

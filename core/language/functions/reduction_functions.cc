@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/language/composites/einsum.h"
 #include "core/language/composites/losses.h"
 #include "core/language/composites/products.h"
 #include "core/language/composites/reductions.h"
@@ -108,6 +109,15 @@ Object Multiplies(Args args) {
   return Composite(x, args.tensor("y"));
 }
 
+Object CallEinsum(Args args) {
+  constexpr int64_t kStepsPerOperand = 200;  // For the choice of each pair.
+  const auto* subscripts = std::get_if<Text>(&args["subscripts"]);
+  if (subscripts == nullptr) FailExpecting("a string", "subscripts", args["subscripts"]);
+  args.context().Charge(std::ssize(subscripts->text) +
+                        kStepsPerOperand * std::ssize(args.rest("operands")));
+  return Einsum(subscripts->text, args.tensors("operands"));
+}
+
 Object CallCrossEntropy(Args args) {
   CrossEntropyOptions options;
   options.reduction = static_cast<LossReduction>(args.choice("reduction", {"mean", "sum", "none"}));
@@ -136,6 +146,7 @@ constexpr auto kRows = std::to_array<FunctionRow>({
 
     {"matmul", "x, y", Multiplies<Matmul>},
     {"outer", "x, y", Multiplies<Outer>},
+    {"einsum", "subscripts, *operands, optimize=", CallEinsum},
     {"cross_entropy",
      "logits, labels, *, ignore_index=, reduction=, label_smoothing=", CallCrossEntropy},
 });

@@ -1,0 +1,121 @@
+#include "core/language/composites/pooling.h"
+
+#include <algorithm>
+
+#include "core/base/math.h"
+#include "core/language/composites/sliding.h"
+#include "core/language/error.h"
+
+namespace gradwire::language {
+namespace {
+
+using enum Elementwise;
+
+// The windows over one shape. Each channel counts as an image of its own.
+class Pooling {
+ public:
+  Pooling(const Tensor& x, const PoolOptions& options) {
+    const int rank = options.size.size() == 1 ? x.rank() - 2 : Count(options.size);
+    if (rank < 1 || rank > kMaxSpatialAxes || x.rank() <= rank || x.rank() > rank + 2) {
+      Fail("expected a batch, channels and 1 to 3 spatial axes, found shape ",
+           ShapeToString(x.shape()), " for the size ", ShapeToString(options.size));
+    }
+    leading_.assign(x.shape().begin(), x.shape().end() - rank);
+    spatial_ = LastSizes(x.shape(), rank);
+    sliding_ = {ForEachAxis(options.size, rank, 1, "size"),
+                ForEachAxis(options.stride, rank, 1, "stride"),
+                ForEachAxis(options.dilation, rank, 1, "dilation")};
+    const Dims widths = ForEachAxis(options.padding, rank, 0, "padding");
+    padding_ = {widths, widths};
+    for (int axis = 0; axis < rank; ++axis) {
+      if (2 * widths[axis] > sliding_.size[axis]) {
+        Fail("expected a padding of at most half the size ", ShapeToString(sliding_.size),
+             ", found ", ShapeToString(widths));
+      }
+      if (options.ceil_mode) padding_.after[axis] += Overhang(axis);
+      window_axes_.push_back(1 + rank + axis);
+    }
+    places_ = sliding_.Places(spatial_, padding_);
+  }
+
+  bool is_padded() const { return padding_.after != Dims(sliding_.rank(), 0); }
+  int64_t window_size() const { return ElementCount(sliding_.size); }
+
+  Value Windows(const Tensor& x, const Tensor& fill) const {
+    const Value images = Reshape(x.value, Joined({{ElementCount(leading_)}, spatial_, {1}}));
+    return Unfold(PadImages(x.With(images), padding_, fill).value, sliding_);
+  }
+
+  // Which elements of the windows are not filling. The padding that was asked for may count too.
+  Value Present(Graph& graph, bool with_padding) const {
+    Shape spatial = spatial_;
+    Padding rest = padding_;
+    for (int axis = 0; with_padding && axis < sliding_.rank(); ++axis) {
+      spatial[axis] += 2 * rest.before[axis];
+      rest.after[axis] -= rest.before[axis];
+      rest.before[axis] = 0;
+    }
+    const Tensor all{Full(graph, {DType::kBool, Joined({{1}, spatial, {1}})}, 1.0), DType::kBool};
+    return Unfold(PadImages(all, rest, Number(graph, false)).value, sliding_);
+  }
+
+  // Each element's number in its window.
+  Value Positions(Graph& graph) const { return Iota(graph, Joined({sliding_.size, {1}})); }
+
+  Value Combine(Combiner combiner, Value windows) const {
+    return Reduce(combiner, windows, window_axes_);
+  }
+  Value Finish(Value combined) const { return Reshape(combined, Joined({leading_, places_})); }
+
+ private:
+  // How far past the padding one more window reaches, if it starts before the end of x.
+  int64_t Overhang(int axis) const {
+    const int64_t stride = sliding_.stride[axis];
+    const int64_t end = padding_.before[axis] + spatial_[axis];
+    const int64_t slack = end + padding_.after[axis] - sliding_.Span(axis);
+    const int64_t start = RoundUp(std::max<int64_t>(slack, 0), stride);
+    return start < end && start - slack < stride ? start - slack : 0;
+  }
+
+  Shape leading_;
+  Shape spatial_;
+  Shape places_;
+  Sliding sliding_;
+  Padding padding_;
+  Dims window_axes_;
+};
+
+}  // namespace
+
+Tensor MaxPool(const Tensor& x, const PoolOptions& options) {
+  Graph& graph = x.graph();
+  const Pooling pooling(x, options);
+  const DType dtype = x.value.dtype();
+  const Value lowest = Full(graph, {dtype, {}}, Scalar::Identity(Combiner::kMax, dtype));
+  const Value windows = pooling.Windows(x, x.With(lowest));
+  const Value largest = pooling.Combine(Combiner::kMax, windows);
+  if (!IsFloat(dtype)) return x.With(pooling.Finish(largest));
+
+  // A maximum would share its derivative among ties, so the winner is found and then selected.
+  Value wins = Apply(kOr, Apply(kEqual, windows, largest), Apply(kNotEqual, windows, windows));
+  if (pooling.is_padded()) wins = Apply(kAnd, wins, pooling.Present(graph, false));
+  const Value positions = pooling.Positions(graph);
+  const Value first = pooling.Combine(
+      Combiner::kMin, Select(wins, positions, Integer(graph, pooling.window_size())));
+  const Value chosen = Select(Apply(kEqual, positions, first), windows, FullLike(lowest, 0));
+  return x.With(pooling.Finish(pooling.Combine(Combiner::kSum, chosen)));
+}
+
+Tensor AvgPool(const Tensor& x, const PoolOptions& options, bool counts_padding) {
+  Graph& graph = x.graph();
+  const Pooling pooling(x, options);
+  const Tensor real = ToFloat(x);
+  const Value total = pooling.Combine(Combiner::kSum, pooling.Windows(real, Number(graph, false)));
+  if (!pooling.is_padded() || (counts_padding && !options.ceil_mode)) {
+    return real.With(pooling.Finish(total / static_cast<double>(pooling.window_size())));
+  }
+  const Value present = Cast(pooling.Present(graph, counts_padding), total.dtype());
+  return real.With(pooling.Finish(total / pooling.Combine(Combiner::kSum, present)));
+}
+
+}  // namespace gradwire::language
