@@ -1,5 +1,6 @@
 #include "core/autodiff/elementwise_rules.h"
 
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -15,6 +16,23 @@ Value Chain(Value seed, Value slope) { return Apply(kChain, seed, slope); }
 Value ChainDivide(Value seed, Value divisor) { return Apply(kChainDivide, seed, divisor); }
 Value Sqrt(Value x) { return Apply(kSqrt, x); }
 Value ZeroWhere(Value condition, Value x) { return Select(condition, FullLike(x, 0), x); }
+
+// The asymptotic series, once a recurrence has moved the argument far enough for float64. Being made
+// of primitives, it has derivatives of its own.
+Value Trigamma(Value x) {
+  constexpr int kShift = 10;
+  constexpr std::array kBernoulliNumbers = {7.0 / 6,  -691.0 / 2730, 5.0 / 66, -1.0 / 30,
+                                            1.0 / 42, -1.0 / 30,     1.0 / 6};
+  const Value is_reflected = Apply(kLess, x, 0.5);
+  const Value z = Select(is_reflected, 1 - x, x);
+  const Value r = 1 / (z + kShift);
+  Value series = FullLike(x, 0);
+  for (const double number : kBernoulliNumbers) series = (series + number) * (r * r);
+  Value sum = r * (1 + 0.5 * r + series);
+  for (int k = kShift - 1; k >= 0; --k) sum = sum + (1 / (z + k)) * (1 / (z + k));
+  const Value pole = std::numbers::pi / Apply(kSin, std::numbers::pi * (x - Apply(kRound, x)));
+  return Select(is_reflected, pole * pole - sum, sum);
+}
 
 // The slope of y = f(x). In terms of y where that is as accurate, so that x need not be kept.
 Value UnarySlope(Elementwise op, Value x, Value y) {
@@ -42,6 +60,7 @@ Value UnarySlope(Elementwise op, Value x, Value y) {
     case kErf: return kTwoOverSqrtPi * Apply(kExp, -(x * x));
     case kErfc: return -kTwoOverSqrtPi * Apply(kExp, -(x * x));
     case kLgamma: return Apply(kDigamma, x);
+    case kDigamma: return Trigamma(x);
     case kSigmoid: return y * (1 - y);
     default:
       throw GraphError(
