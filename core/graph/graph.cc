@@ -1,6 +1,8 @@
 #include "core/graph/graph.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
@@ -42,25 +44,48 @@ std::string Coordinates(int64_t position, const Shape& shape) {
 
 }  // namespace
 
+// One multiplication for each number: hashing whole containers costs several times as much.
 size_t Graph::NodeHash::operator()(const Node* node) const {
-  size_t hash = absl::HashOf(node->op, node->type, node->operands, node->elementwise,
-                             node->combiner, node->index, node->scalar.integer(), node->axes);
-  for (const Window& window : node->windows) hash = absl::HashOf(hash, window.starts, window.steps);
-  return hash;
+  size_t hash = absl::HashOf(node->op, node->type.dtype, node->elementwise, node->combiner,
+                             node->index, node->scalar.integer());
+  const auto mix = [&](const auto& numbers) {
+    constexpr size_t kGoldenRatio = 0x9E3779B97F4A7C15;
+    for (const size_t number : numbers) hash = std::rotl(hash ^ number, 29) * kGoldenRatio;
+  };
+  mix(node->operands);
+  mix(node->type.shape);
+  mix(node->axes);
+  for (const Window& window : node->windows) {
+    mix(window.starts);
+    mix(window.steps);
+  }
+  return absl::HashOf(hash);
 }
 
+// Most nodes come right after their latest operand. They are found there, and stay out of the hash
+// table, whose cache misses would otherwise be most of the cost of a long graph.
 Value Graph::Add(Node node) {
   ++request_count_;
-  if (const auto found = interned_.find(&node); found != interned_.end()) {
-    return {this, found->second};
+  const NodeId id = size();
+  const NodeId after_operands =
+      node.operands.empty() ? 0 : *std::max_element(node.operands.begin(), node.operands.end()) + 1;
+  if (after_operands < id) {
+    if (nodes_[after_operands] == node) return {this, after_operands};
+    if (const auto found = interned_.find(&node); found != interned_.end()) {
+      return {this, found->second};
+    }
   }
   if (absl::Status valid = ValidateShape(node.type.shape); !valid.ok()) throw GraphError(valid);
-  if (size() >= kMaxNodes) {
+  if (id >= kMaxNodes) {
     throw GraphError(absl::ResourceExhaustedError(absl::StrCat(
         "the graph, with its derivatives, has more than the limit of ", kMaxNodes, " operations")));
   }
-  const NodeId id = size();
-  interned_.emplace(&nodes_.emplace_back(std::move(node)), id);
+  const Node& added = nodes_.emplace_back(std::move(node));
+  if (after_operands < id) {
+    // Growing visits every node in the table again, so it is done in long strides.
+    if (2 * interned_.size() > interned_.capacity()) interned_.reserve(6 * interned_.size());
+    interned_.emplace(&added, id);
+  }
   return {this, id};
 }
 

@@ -23,13 +23,14 @@ Value AddElementwise(Elementwise op, DType result, absl::Span<const Value> opera
   const DType dtype = operands.back().dtype();
   Require(IsAccepted(info.accepts, dtype), info.name, operands);
 
-  Node node{.op = Op::kElementwise, .type = {result, {}}, .elementwise = op, .index = site};
+  Node node{.op = Op::kElementwise, .type = {result, operands[0].shape()}, .elementwise = op, .index = site};
   for (int i = 0; i < info.arity; ++i) {
     const bool is_condition = op == Elementwise::kSelect && i == 0;
-    const std::optional<Shape> shape = BroadcastShapes(node.type.shape, operands[i].shape());
-    Require(shape && operands[i].dtype() == (is_condition ? DType::kBool : dtype), info.name,
-            operands);
-    node.type.shape = shape.value_or(Shape{});
+    Require(operands[i].dtype() == (is_condition ? DType::kBool : dtype), info.name, operands);
+    if (operands[i].shape() == node.type.shape) continue;
+    std::optional<Shape> shape = BroadcastShapes(node.type.shape, operands[i].shape());
+    Require(shape.has_value(), info.name, operands);
+    node.type.shape = std::move(shape).value_or(Shape{});
   }
   for (const Value operand : operands) {
     node.operands.push_back(BroadcastTo(operand, node.type.shape).id());
@@ -123,6 +124,7 @@ Value Uniform(Value key, Value counter, DType dtype) {
 Value BroadcastTo(Value x, const Shape& shape) {
   if (x.shape() == shape) return x;
   Require(BroadcastShapes(x.shape(), shape) == shape, "broadcast", {x});
+  if (x.node().op == Op::kFull) return Full(x.graph(), {x.dtype(), shape}, x.node().scalar);
   Shape same_rank = x.shape();
   same_rank.insert(same_rank.begin(), shape.size() - same_rank.size(), 1);
   x = Reshape(x, same_rank);

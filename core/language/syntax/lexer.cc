@@ -30,10 +30,16 @@ constexpr auto kLongPunctuation = std::to_array<absl::string_view>(
      "-=",  "*=",  "/=",  "%=", "@=", "&=", "|=", "->", "<<", ">>"});
 constexpr absl::string_view kShortPunctuation = "()[]+-*/%@&|^~<>=,:;.";
 
-// With the no-break, typographic and zero-width spaces that pasted text brings along.
+// Pasted text brings these along: zero-width spaces and joiners, and marks of direction or order.
+bool IsInvisible(int32_t code) {
+  return (code >= 0x200B && code <= 0x200F) || code == 0x2060 || code == 0xFEFF;
+}
+
+// With the no-break and typographic spaces.
 bool IsSpace(int32_t code) {
   return code == ' ' || code == '\t' || code == '\f' || code == 0xA0 ||
-         (code >= 0x2000 && code <= 0x200B) || code == 0x202F || code == 0x3000 || code == 0xFEFF;
+         (code >= 0x2000 && code <= 0x200A) || code == 0x202F || code == 0x3000 ||
+         IsInvisible(code);
 }
 
 bool IsDigit(int32_t code) { return code >= '0' && code <= '9'; }
@@ -99,7 +105,8 @@ class Lexer {
     constexpr int64_t kTabStop = 8;
     int64_t width = 0;
     for (; IsSpace(Peek()); Advance()) {
-      if (Peek() != 0xFEFF) width += Peek() == '\t' ? kTabStop - width % kTabStop : 1;
+      if (IsInvisible(Peek()) || Peek() == '\f') continue;
+      width += Peek() == '\t' ? kTabStop - width % kTabStop : 1;
     }
     if (Peek() == '#') Take(rest_.find('\n'));
     return width;
@@ -113,8 +120,8 @@ class Lexer {
     Indent(indent);
     for (; !rest_.empty(); SkipBlanks()) {
       start_ = here_;
-      if (absl::StartsWith(rest_, "\\\n")) {
-        Take(2);
+      if (Peek() == '\\') {
+        JoinLines();
       } else if (Peek() != '\n') {
         ScanToken();
       } else {
@@ -127,6 +134,14 @@ class Lexer {
       Fail(Quote(brackets_.back().text), " is never closed");
     }
     Emit(Kind::kNewline, {});
+  }
+
+  // Unlike in Python, blanks may follow the backslash, since nobody can see that they do.
+  void JoinLines() {
+    Advance();
+    SkipBlanks();
+    if (Peek() != '\n') Fail("expected the end of the line after a backslash");
+    Advance();
   }
 
   // The first line sets the margin, so that an indent common to all lines means nothing.

@@ -1,3 +1,4 @@
+#include "absl/strings/str_replace.h"
 #include "tests/core/language/evaluation.h"
 
 namespace gradwire::test {
@@ -54,12 +55,44 @@ TEST(TextTest, ReadsTheSameAsPeopleTypeIt) {
            "y = np.abs(-1) + jnp.abs(1) + numpy.abs(1)",
            "# café\ny = (1 +  # one\n\n  2)\n      # odd indent\n",
            "y = 1 + \\\n    2",
+           "y = 1 + \\ \t\r\n    2",
            "y =\u00A03",
+           "\u200By = 1\n\u2060y += 1\u200E\n\fy += 1",
+           "if True:\n\u00A0\u00A0y = 2\n  y += 1",
            "def f(a: int, b: int = 1) -> int:\n  '''Adds.\n\n  More.'''\n  return a + b\ny = f(2,)",
            "if True: y = 1; y += 2",
        }) {
     EXPECT_TRUE(Gives(text, "3"));
   }
+}
+
+TEST(TextTest, AWholeModelGivesTheSameBitsHoweverItIsTyped) {
+  const std::string clean =
+      "def layer(h, sigma):\n"
+      "    for i in range(2):\n"
+      "        h = tanh(conv(h, x, padding='same')) * sigma\n"
+      "    return h\n"
+      "\n"
+      "y = cumsum(layer(x, 0.5),\n"
+      "           axis=1)\n";
+  const Tensors tensors = {{"x", Random(1).Tensor(DType::kFloat64, {2, 2, 3})}};
+  std::string all_at_once = clean;
+  for (const auto& [from, to] : std::vector<std::pair<std::string, std::string>>{
+           {"    ", "\t"},
+           {"sigma", "σ"},
+           {"tanh", "np.tanh"},
+           {"cumsum", "jnp.cumsum"},
+           {"'", "\""},
+           {", ", " ,\u00A0"},
+           {"def ", "\xEF\xBB\xBF" "def "},
+           {":\n", ":  # größer → 1\n \n"},
+           {"\n", " \r\n"}}) {
+    const std::string typed = absl::StrReplaceAll(clean, {{from, to}});
+    EXPECT_EQ(Output(typed, tensors), Output(clean, tensors)) << typed;
+    absl::StrReplaceAll({{from, to}}, &all_at_once);
+  }
+  const std::string indented = absl::StrReplaceAll("\n" + all_at_once, {{"\n", "\n\t"}});
+  EXPECT_EQ(Output(indented, tensors), Output(clean, tensors)) << indented;
 }
 
 TEST(AssignmentTest, UnpacksAndChains) {
