@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cpp/reference.h"
+#include "client/cpp/run.h"
 #include "client/cpp/step_queue.h"
 #include "client/cpp/steps.h"
 #include "client/cpp/wire.h"
@@ -43,9 +44,63 @@ Handle Ahead(const StepQueue& queue, const std::string& part, bool named = false
   return Reference::Ahead(queue.connection(), absl::StrCat("$", queue.NextLabel(), part), named);
 }
 
-std::optional<Parameters> KeptAhead(const StepQueue& queue, const RunOptions& options) {
-  if (options.keep.empty()) return std::nullopt;
-  return Parameters(Ahead(queue, ".outputs"));
+std::optional<Parameters> KeptAhead(const StepQueue& queue, const std::string& part,
+                                    const Names& names) {
+  if (names.empty()) return std::nullopt;
+  return Parameters(Ahead(queue, part));
+}
+
+// Where all that was to be kept is absent there is no set, and `ahead` then refers to nothing.
+void Resolve(const std::optional<Handle>& ahead, const std::optional<Handle>& made) {
+  if (ahead) Reference::Of(*ahead).Resolve(made ? made->id() : "");
+}
+
+// `narrow` picks the caller's part of the result.
+template <typename Narrow>
+auto AddEvaluation(const std::shared_ptr<StepQueue>& queue, const Evaluation& run,
+                   const Evaluation::Result& ahead, Narrow narrow) {
+  const auto take = [=, &connection = queue->connection()](v1::StepResult& reply) {
+    Evaluation::Result result = run.Take(connection, *reply.mutable_evaluate());
+    Resolve(ahead.kept, result.kept);
+    Resolve(ahead.kept_tangents, result.kept_tangents);
+    Resolve(ahead.tape, result.tape);
+    return narrow(std::move(result));
+  };
+  return AddStep(
+      queue, run.effect(), &v1::Step::mutable_evaluate, [=] { return run.Request(); }, take);
+}
+
+// Of the next step's result, only the handles.
+Evaluation::Result HandlesAhead(const StepQueue& queue, const Evaluation& run) {
+  Evaluation::Result ahead;
+  ahead.kept = KeptAhead(queue, ".outputs", run.options.keep);
+  if (run.direction) ahead.kept_tangents = KeptAhead(queue, ".tangents", run.options.keep);
+  if (run.tape_params) ahead.tape = run.MakeTape(Ahead(queue, ".tape"));
+  return ahead;
+}
+
+PendingGradient AddDifferentiation(const std::shared_ptr<StepQueue>& queue,
+                                   const Differentiation& run) {
+  const std::optional<Parameters> kept = KeptAhead(*queue, ".outputs", run.options.keep);
+  const auto kept_grads = KeptAhead(*queue, ".inputs", run.gradient.keep_grads);
+  std::vector<GradientSet> grads;
+  for (size_t i = 0; i < run.targets.size() && !run.is_batch(); ++i) {
+    const std::optional<GradientSet>& into = run.targets[i].into;
+    grads.emplace_back(into ? Handle(*into) : Ahead(*queue, absl::StrCat(".", i)));
+  }
+
+  const auto make_request = [=] { return run.Request(); };
+  const auto take = [=, &connection = queue->connection()](v1::StepResult& reply) {
+    GradientResult result = run.Take(connection, *reply.mutable_compute_gradient());
+    Resolve(kept, result.kept);
+    Resolve(kept_grads, result.kept_grads);
+    for (size_t i = 0; i < grads.size(); ++i) {
+      if (!run.targets[i].into) Resolve(grads[i], result.grads.at(i));
+    }
+    return result;
+  };
+  return {AddStep(queue, run.effect(), &v1::Step::mutable_compute_gradient, make_request, take),
+          kept, grads, kept_grads};
 }
 
 }  // namespace
@@ -56,46 +111,47 @@ Pipeline::~Pipeline() {
 
 PendingRun Pipeline::Evaluate(const Graph& graph, const Bindings& params, const Bindings& inputs,
                               const RunOptions& options) {
-  const std::optional<Parameters> kept = KeptAhead(*queue_, options);
-  const auto make_request = [=] { return EvaluateRequest(graph, params, inputs, options); };
-  const auto take = [kept, &connection = queue_->connection()](v1::StepResult& reply) {
-    RunResult result = TakeRunResult(connection, *reply.mutable_evaluate());
-    if (kept) Reference::Of(*kept).Resolve(result.kept->id());
-    return result;
-  };
-  return {AddStep(queue_, EffectOf(options), &v1::Step::mutable_evaluate, make_request, take),
-          kept};
+  const Evaluation run(graph, params, inputs, options);
+  const Evaluation::Result ahead = HandlesAhead(*queue_, run);
+  return {AddEvaluation(queue_, run, ahead, [](RunResult result) { return result; }), ahead.kept};
+}
+
+PendingJvp Pipeline::Jvp(const Graph& graph, const Bindings& params, const Bindings& inputs,
+                         const Direction& direction, const RunOptions& options) {
+  const auto run = Evaluation::OfJvp(graph, params, inputs, direction, options);
+  const Evaluation::Result ahead = HandlesAhead(*queue_, run);
+  return {AddEvaluation(queue_, run, ahead, [](JvpResult result) { return result; }), ahead.kept,
+          ahead.kept_tangents};
+}
+
+PendingForward Pipeline::Forward(const Graph& graph, const Bindings& params, const Bindings& inputs,
+                                 const RunOptions& options) {
+  const auto run = Evaluation::OfTape(graph, params, inputs, options);
+  const Evaluation::Result ahead = HandlesAhead(*queue_, run);
+  const auto narrow = [](Evaluation::Result result) { return std::move(result).WithTape(); };
+  return {AddEvaluation(queue_, run, ahead, narrow), ahead.kept, ahead.tape.value()};
 }
 
 PendingGradient Pipeline::Gradient(const Graph& graph, const Bindings& params,
                                    const Bindings& inputs, const GradientOptions& options) {
-  const std::vector<Target> targets = ChooseTargets(params, options);
-  const std::optional<Parameters> kept = KeptAhead(*queue_, options.run);
-  std::vector<GradientSet> grads;
-  grads.reserve(targets.size());
-  for (const Target& target : targets) {
-    grads.emplace_back(target.into ? Handle(*target.into)
-                                   : Ahead(*queue_, absl::StrCat(".", grads.size())));
-  }
+  return AddDifferentiation(queue_, Differentiation(graph, params, inputs, options));
+}
 
-  const auto make_request = [=]() -> absl::StatusOr<v1::ComputeGradientRequest> {
-    RETURN_IF_ERROR(CheckTargets(targets, options));
-    v1::ComputeGradientRequest request = GradientRequest(params, inputs, targets, options);
-    request.mutable_computation()->set_graph(graph.id());
-    return request;
-  };
-  const auto take = [=, &connection = queue_->connection()](v1::StepResult& reply) {
-    GradientResult result =
-        TakeGradientResult(connection, targets, *reply.mutable_compute_gradient());
-    if (kept) Reference::Of(*kept).Resolve(result.kept->id());
-    for (size_t i = 0; i < grads.size(); ++i) {
-      if (!targets[i].into) Reference::Of(grads[i]).Resolve(result.grads.at(i).id());
-    }
-    return result;
-  };
-  return {
-      AddStep(queue_, Effect::kChanges, &v1::Step::mutable_compute_gradient, make_request, take),
-      kept, grads};
+PendingGradient Pipeline::Hvp(const Graph& graph, const Bindings& params, const Bindings& inputs,
+                              const Direction& direction, const GradientOptions& options) {
+  return AddDifferentiation(queue_,
+                            Differentiation::OfHvp(graph, params, inputs, direction, options));
+}
+
+PendingGradient Pipeline::Backward(const Tape& tape, const GradientOptions& options) {
+  return AddDifferentiation(queue_, Differentiation::OfTape(tape, options));
+}
+
+PendingGradient Pipeline::PerExample(const Graph& graph, const Bindings& params,
+                                     const Bindings& inputs, const Examples& examples,
+                                     const GradientOptions& options) {
+  return AddDifferentiation(queue_,
+                            Differentiation::OfExamples(graph, params, inputs, examples, options));
 }
 
 template <typename Result>

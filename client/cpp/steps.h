@@ -1,21 +1,16 @@
 // The requests and the results of the calls that can also be steps of a pipeline. Each is defined
-// beside the call itself.
+// beside the call itself. Those that run a graph are in run.h.
 #pragma once
-
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/cpp/connection.h"
 #include "gradwire/algebra.h"
-#include "gradwire/graph.h"
+#include "gradwire/optimizer.h"
+#include "gradwire/sets.h"
 
 namespace gradwire::v1 {
 class AddGradientsRequest;
 class CombineRequest;
-class ComputeGradientRequest;
-class ComputeGradientResponse;
-class EvaluateRequest;
-class EvaluateResponse;
 class MeasureRequest;
 class MeasureResponse;
 class StepOptimizerRequest;
@@ -23,20 +18,6 @@ class StepOptimizerResponse;
 }  // namespace gradwire::v1
 
 namespace gradwire::client {
-
-Effect EffectOf(const RunOptions& options);
-v1::EvaluateRequest EvaluateRequest(const Graph& graph, const Bindings& params,
-                                    const Bindings& inputs, const RunOptions& options);
-RunResult TakeRunResult(Connection& connection, v1::EvaluateResponse& response);
-
-std::vector<Target> ChooseTargets(const Bindings& params, const GradientOptions& options);
-absl::Status CheckTargets(const std::vector<Target>& targets, const GradientOptions& options);
-// It lacks the program. `targets` stands for the fields of `options` that choose them.
-v1::ComputeGradientRequest GradientRequest(const Bindings& params, const Bindings& inputs,
-                                           const std::vector<Target>& targets,
-                                           const GradientOptions& options);
-GradientResult TakeGradientResult(Connection& connection, const std::vector<Target>& targets,
-                                  v1::ComputeGradientResponse& response);
 
 // Fails unless `gives_gradients` is right about the result.
 absl::StatusOr<v1::CombineRequest> CombineRequest(const Expression& expression,

@@ -4,18 +4,9 @@
 #include <variant>
 
 namespace gradwire::client {
-namespace {
 
 static_assert(static_cast<int>(Dtype::kBool) == v1::DTYPE_BOOL &&
               static_cast<int>(Dtype::kFloat64) == v1::DTYPE_FLOAT64);
-
-Tensor TakeTensor(v1::Tensor& message) {
-  return {static_cast<Dtype>(message.dtype()),
-          Shape(message.shape().begin(), message.shape().end()),
-          std::move(*message.mutable_data())};
-}
-
-}  // namespace
 
 void Encode(const Names& names, WireNames& message) { message.Add(names.begin(), names.end()); }
 
@@ -75,6 +66,12 @@ Contributions Decode(const v1::Contributions& message) {
   if (message.has_oldest_version()) contributions.oldest_version = message.oldest_version();
   if (message.has_newest_version()) contributions.newest_version = message.newest_version();
   return contributions;
+}
+
+Tensor TakeTensor(v1::Tensor& message) {
+  return {static_cast<Dtype>(message.dtype()),
+          Shape(message.shape().begin(), message.shape().end()),
+          std::move(*message.mutable_data())};
 }
 
 TensorMap TakeTensors(WireTensors& message) {

@@ -29,6 +29,7 @@ Stats Decode(const v1::CallStats& message);
 Contributions Decode(const v1::Contributions& message);
 
 // These move the elements out of the message.
+Tensor TakeTensor(v1::Tensor& message);
 TensorMap TakeTensors(WireTensors& message);
 GradientMap TakeGradients(WireTensors& message);
 GradientEntries TakeEntries(WireTensors& message);

@@ -1,6 +1,7 @@
 // Graphs, and the calls that run them.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "gradwire/direction.h"
 #include "gradwire/handle.h"
 #include "gradwire/sets.h"
 #include "gradwire/tensor.h"
@@ -90,6 +92,8 @@ struct GradientOptions {
   std::string output;
   // Needed where the output has more than one element.
   std::optional<Tensor> cotangent;
+  // The same on the device: a set that holds it under the output's name, or holds nothing else.
+  std::optional<Set> cotangent_set;
   // The call adds weight * gradient to this set, and the weight to its total.
   std::optional<GradientSet> into;
   // Unset means 1.
@@ -99,6 +103,9 @@ struct GradientOptions {
   // Chooses the sets to differentiate by, each with its own accumulator and weight. The three
   // fields above must then be unset.
   std::vector<Target> targets;
+  // Bound names to differentiate by, frozen ones such as kept outputs too, whose gradients stay on
+  // the device, in GradientResult::kept_grads.
+  Names keep_grads;
   RunOptions run;
 };
 
@@ -107,6 +114,49 @@ struct GradientResult : RunResult {
   std::vector<GradientSet> grads;
   // By the inline tensors among `params`.
   GradientMap input_grads;
+  // Unset if all of `keep_grads` are absent.
+  std::optional<Parameters> kept_grads;
+  // From a batch of directions, in place of `grads`.
+  std::vector<GradientMap> batched_grads;
+  // From PerExample: the norm of each example's gradient before clipping, in float64.
+  std::optional<Tensor> norms;
+};
+
+struct JvpResult : RunResult {
+  // The derivatives of `outputs` and of `kept`. That of an integer or a bool is absent.
+  GradientMap tangents;
+  std::optional<Parameters> kept_tangents;
+};
+
+struct Examples {
+  // The bound tensors whose first axis is of examples. Empty means the inline ones of `inputs`.
+  Names names;
+  // Each example's gradient is scaled down to at most this norm.
+  std::optional<double> clip_norm;
+  // Of normal noise, drawn from the call's seed, that each element of the sum gets.
+  double noise_std = 0;
+};
+
+// A forward pass that is kept. It holds the parameters as they were then, whatever steps follow.
+class Tape : public Handle {
+ public:
+  // As Graph::Gradient, by the forward pass's `params`, and by default from its first output. It
+  // may be repeated.
+  absl::StatusOr<GradientResult> Backward(const GradientOptions& options = {}) const;
+
+ private:
+  friend struct Differentiation;
+  friend struct Evaluation;
+
+  Tape(Handle handle, Bindings params, size_t set_count)
+      : Handle(std::move(handle)), params_(std::move(params)), set_count_(set_count) {}
+
+  Bindings params_;
+  size_t set_count_;
+};
+
+struct ForwardResult : RunResult {
+  Tape tape;
 };
 
 // A parsed program in the graph language.
@@ -121,6 +171,26 @@ class Graph : public Handle {
   // output's value is among the result's outputs. Returns once the device has finished.
   absl::StatusOr<GradientResult> Gradient(const Bindings& params, const Bindings& inputs = {},
                                           const GradientOptions& options = {}) const;
+
+  // As Evaluate, with the outputs' derivatives along `direction`.
+  absl::StatusOr<JvpResult> Jvp(const Bindings& params, const Bindings& inputs,
+                                const Direction& direction, const RunOptions& options = {}) const;
+
+  // As Gradient, with each gradient replaced by its derivative along `direction`.
+  absl::StatusOr<GradientResult> Hvp(const Bindings& params, const Bindings& inputs,
+                                     const Direction& direction,
+                                     const GradientOptions& options = {}) const;
+
+  // As Evaluate, but keeps on the device what Tape::Backward needs.
+  absl::StatusOr<ForwardResult> Forward(const Bindings& params, const Bindings& inputs = {},
+                                        const RunOptions& options = {}) const;
+
+  // The sum of single examples' gradients, by the sets of `params`, from one batched pass. The
+  // graph sees each example as a batch of one, outputs get a first axis of examples, and the weight
+  // counts once for each example.
+  absl::StatusOr<GradientResult> PerExample(const Bindings& params, const Bindings& inputs,
+                                            const Examples& examples = {},
+                                            const GradientOptions& options = {}) const;
 };
 
 }  // namespace gradwire::client

@@ -33,7 +33,7 @@ class Pending {
   std::function<absl::StatusOr<Result>()> get_;
 };
 
-// These two have the result's handles ahead of time.
+// These have the result's handles ahead of time.
 struct PendingRun : Pending<RunResult> {
   std::optional<Parameters> kept;
 };
@@ -41,6 +41,17 @@ struct PendingRun : Pending<RunResult> {
 struct PendingGradient : Pending<GradientResult> {
   std::optional<Parameters> kept;
   std::vector<GradientSet> grads;
+  std::optional<Parameters> kept_grads;
+};
+
+struct PendingJvp : Pending<JvpResult> {
+  std::optional<Parameters> kept;
+  std::optional<Parameters> kept_tangents;
+};
+
+struct PendingForward : Pending<ForwardResult> {
+  std::optional<Parameters> kept;
+  Tape tape;
 };
 
 // Steps that run in order, up to the first that fails: the earlier ones stay done, and no later one
@@ -59,6 +70,15 @@ class Pipeline {
                       const RunOptions& options = {});
   PendingGradient Gradient(const Graph& graph, const Bindings& params, const Bindings& inputs = {},
                            const GradientOptions& options = {});
+  PendingJvp Jvp(const Graph& graph, const Bindings& params, const Bindings& inputs,
+                 const Direction& direction, const RunOptions& options = {});
+  PendingGradient Hvp(const Graph& graph, const Bindings& params, const Bindings& inputs,
+                      const Direction& direction, const GradientOptions& options = {});
+  PendingForward Forward(const Graph& graph, const Bindings& params, const Bindings& inputs = {},
+                         const RunOptions& options = {});
+  PendingGradient Backward(const Tape& tape, const GradientOptions& options = {});
+  PendingGradient PerExample(const Graph& graph, const Bindings& params, const Bindings& inputs,
+                             const Examples& examples = {}, const GradientOptions& options = {});
 
   template <typename Result = GradientSet>
   Result Combine(const Expression& expression, const CombineOptions& options = {});
