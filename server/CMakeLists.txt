@@ -3,14 +3,14 @@ find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET GLOBAL cpp-httplib)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 add_subdirectory(standard_protos)
 
 gradwire_library(gradwire_server
   SOURCES address.cc algebra_handlers.cc call_context.cc calls.cc compute_handlers.cc
           device_choice.cc download.cc error_details.cc fingerprint.cc flags.cc frontend.cc
-          gradient_handlers.cc handle_table.cc health.cc info_handlers.cc labels.cc
+          gradient_handlers.cc handle_table.cc health.cc info_handlers.cc jacobian_handlers.cc
+          labels.cc
           lifetime_handlers.cc lifetimes.cc log.cc messages.cc metrics.cc metrics_endpoint.cc
           optimizer_handlers.cc parameter_handlers.cc request_log.cc reverse_axes.cc server.cc
           steps.cc tensor_codec.cc upload.cc

@@ -13,18 +13,6 @@
 namespace gradwire::server {
 namespace {
 
-absl::StatusOr<std::vector<OutputRequest>> DecodeOutputs(
-    const google::protobuf::RepeatedPtrField<v1::Output>& outputs) {
-  std::vector<OutputRequest> requests;
-  requests.reserve(outputs.size());
-  for (const v1::Output& output : outputs) {
-    GW_ASSIGN_OR_RETURN(const Destination destination,
-                        DecodeDestination(output.destination(), Destination::kFetch));
-    requests.push_back({output.name(), destination});
-  }
-  return requests;
-}
-
 // A set's float tensors that aren't absent, whole.
 absl::StatusOr<std::vector<Tangent>> FindFloats(const std::string& handle, CallContext& context) {
   GW_ASSIGN_OR_RETURN(const AnySet found, FindSet(handle, context));

@@ -45,6 +45,10 @@ absl::Status Handle(const v1::EvaluateRequest& request, v1::EvaluateResponse& re
 absl::Status Handle(const v1::ComputeGradientRequest& request, v1::ComputeGradientResponse& reply,
                     CallContext& context);
 
+// jacobian_handlers.cc
+absl::Status Handle(const v1::ComputeJacobianRequest& request, v1::ComputeJacobianResponse& reply,
+                    CallContext& context);
+
 // gradient_handlers.cc
 absl::Status Handle(const v1::CreateAccumulatorRequest& request,
                     v1::CreateAccumulatorResponse& reply, CallContext& context);

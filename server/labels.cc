@@ -49,6 +49,9 @@ Labels::Handles HandlesOf(const v1::Step& step, const v1::StepResult& result) {
   switch (step.call_case()) {
     case v1::Step::kComputeGradient: return HandlesOf(result.compute_gradient());
     case v1::Step::kEvaluate: return HandlesOf(result.evaluate());
+    case v1::Step::kComputeJacobian:
+      return {.main = result.compute_jacobian().matrix().kept(),
+              .outputs = result.compute_jacobian().outputs().kept()};
     case v1::Step::kFlatten: return HandlesOf(result.flatten().outputs());
     case v1::Step::kCreateParameters: return {result.create_parameters().parameters()};
     case v1::Step::kCloneParameters: return {result.clone_parameters().parameters()};

@@ -69,6 +69,18 @@ absl::StatusOr<Destination> DecodeDestination(v1::Destination destination, Desti
   }
 }
 
+absl::StatusOr<std::vector<OutputRequest>> DecodeOutputs(
+    const google::protobuf::RepeatedPtrField<v1::Output>& outputs) {
+  std::vector<OutputRequest> requests;
+  requests.reserve(outputs.size());
+  for (const v1::Output& output : outputs) {
+    GW_ASSIGN_OR_RETURN(const Destination destination,
+                        DecodeDestination(output.destination(), Destination::kFetch));
+    requests.push_back({output.name(), destination});
+  }
+  return requests;
+}
+
 absl::StatusOr<AnySet> FindSet(absl::string_view handle, const CallContext& context) {
   GW_ASSIGN_OR_RETURN(const Object object, context.FindAny(handle));
   if (const auto* parameters = std::get_if<ParametersRef>(&object)) return *parameters;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "core/engine/any_set.h"
@@ -21,6 +22,8 @@ inline Names DecodeNames(const Strings& names) { return {names.begin(), names.en
 absl::StatusOr<Call> DecodeComputation(const v1::Computation& computation, CallContext& context);
 absl::StatusOr<Constant> DecodeConstant(const std::string& name, const v1::Constant& constant);
 absl::StatusOr<Destination> DecodeDestination(v1::Destination destination, Destination if_unset);
+absl::StatusOr<std::vector<OutputRequest>> DecodeOutputs(
+    const google::protobuf::RepeatedPtrField<v1::Output>& outputs);
 absl::StatusOr<AnySet> FindSet(absl::string_view handle, const CallContext& context);
 // For a list of handles, none of which may be a lease.
 absl::Status ReleaseObjects(const Strings& handles, CallContext& context);

@@ -18,6 +18,7 @@
   X(CreateGraph)              \
   X(Evaluate)                 \
   X(ComputeGradient)          \
+  X(ComputeJacobian)          \
   X(CreateAccumulator)        \
   X(AddGradients)             \
   X(ReadGradients)            \

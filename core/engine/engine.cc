@@ -20,9 +20,12 @@ std::string DefaultOutput(const std::vector<std::string>& variables) {
 Engine::Engine(std::unique_ptr<Device> device, int64_t cache_bytes)
     : device_(std::move(device)),
       graphs_(cache_bytes / 4),
-      call_plans_(cache_bytes * 7 / 16),
-      table_plans_(cache_bytes / 4),
-      copy_plans_(cache_bytes / 16) {}
+      call_plans_(cache_bytes * 3 / 8),
+      table_plans_(cache_bytes * 3 / 16),
+      copy_plans_(cache_bytes / 16),
+      jacobian_outlines_(cache_bytes / 16),
+      jacobian_plans_(cache_bytes / 16),
+      compressions_(cache_bytes * 2) {}
 
 absl::StatusOr<GraphRef> Engine::Parse(const std::string& text, CallStats& stats) {
   GW_ASSIGN_OR_RETURN(GraphRef graph, ParseExpression(text, stats));
@@ -57,7 +60,8 @@ absl::StatusOr<std::unique_ptr<Executable>> Engine::Load(const Graph& graph,
 CacheUsage Engine::cache_usage() const {
   CacheUsage total;
   for (const CacheUsage& part :
-       {graphs_.usage(), call_plans_.usage(), table_plans_.usage(), copy_plans_.usage()}) {
+       {graphs_.usage(), call_plans_.usage(), table_plans_.usage(), copy_plans_.usage(),
+        jacobian_outlines_.usage(), jacobian_plans_.usage(), compressions_.usage()}) {
     total.size_bytes += part.size_bytes;
     total.hits += part.hits;
     total.misses += part.misses;

@@ -28,6 +28,9 @@ struct ParsedGraph {
 using GraphRef = std::shared_ptr<const ParsedGraph>;
 
 struct CallPlan;
+struct Compression;
+struct JacobianOutline;
+struct JacobianPlan;
 struct TablePlan;
 
 // A device, with the plans that were compiled for it. It must outlive every set that holds its
@@ -55,7 +58,10 @@ class Engine {
   SharedCache<const CallPlan>& call_plans() { return call_plans_; }
   SharedCache<const TablePlan>& table_plans() { return table_plans_; }
   SharedCache<Executable>& copy_plans() { return copy_plans_; }
-  // Of texts and plans together.
+  SharedCache<const JacobianOutline>& jacobian_outlines() { return jacobian_outlines_; }
+  SharedCache<const JacobianPlan>& jacobian_plans() { return jacobian_plans_; }
+  SharedCache<const Compression>& compressions() { return compressions_; }
+  // Of texts, plans and patterns together.
   CacheUsage cache_usage() const;
 
  private:
@@ -65,6 +71,9 @@ class Engine {
   SharedCache<const CallPlan> call_plans_;
   SharedCache<const TablePlan> table_plans_;
   SharedCache<Executable> copy_plans_;
+  SharedCache<const JacobianOutline> jacobian_outlines_;
+  SharedCache<const JacobianPlan> jacobian_plans_;
+  SharedCache<const Compression> compressions_;  // These have a budget of their own.
 };
 
 }  // namespace gradwire
