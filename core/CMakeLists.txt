@@ -4,11 +4,7 @@ add_subdirectory(graph)
 add_subdirectory(autodiff)
 add_subdirectory(language)
 add_subdirectory(reference)
-<<<<<<< HEAD
-=======
-add_subdirectory(autodiff)
 add_subdirectory(sparsity)
->>>>>>> 8191b7e (Detect and color the patterns of Jacobians)
 add_subdirectory(compiler)
 add_subdirectory(device)
 add_subdirectory(cpu)

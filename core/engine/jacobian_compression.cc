@@ -151,13 +151,11 @@ absl::StatusOr<std::shared_ptr<const Compression>> Compression::Get(
     }
     return detection->detector.Detect(guides);
   };
-  auto compression = engine.compressions().Get(
+  return engine.compressions().Get(
       key.bytes(), stats, [&]() -> absl::StatusOr<std::shared_ptr<const Compression>> {
         GW_ASSIGN_OR_RETURN(Pattern pattern, find_pattern());
         return Compress(engine.device(), std::move(pattern), request, with_coordinates, stats);
       });
-  if (!compression.ok()) return WithReason(compression.status(), Reason::kLimitExceeded);
-  return compression;
 }
 
 int64_t Compression::footprint_bytes() const {

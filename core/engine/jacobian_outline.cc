@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "core/base/status.h"
-#include "core/engine/errors.h"
 
 namespace gradwire {
 namespace {
@@ -11,10 +10,10 @@ namespace {
 absl::StatusOr<JacobianOutline::Detection> PrepareDetection(Engine& engine, const Call& call,
                                                             const JacobianFunction& function,
                                                             CallStats& stats) {
-  auto detector =
-      sparsity::Detector::Create(function.result, function.read_variables, function.column_count);
-  if (!detector.ok()) return WithReason(detector.status(), Reason::kLimitExceeded);
-  JacobianOutline::Detection detection = {*std::move(detector)};
+  GW_ASSIGN_OR_RETURN(
+      auto detector,
+      sparsity::Detector::Create(function.result, function.read_variables, function.column_count));
+  JacobianOutline::Detection detection = {std::move(detector)};
   std::vector<Value> guides;
   for (const auto& [value, varies] : detection.detector.guides()) {
     guides.push_back(value);

@@ -26,7 +26,7 @@ Value Integer(Graph& graph, int64_t value) {
   return Full(graph, {DType::kInt64, {}}, Scalar::OfInteger(value));
 }
 
-// The smallest relative error that rounding alone would be expected to cause in the function.
+// The unit of the relative errors that rounding may cause. In float64 it leaves room to spare.
 double RoundingOf(Value result) {
   const std::vector<bool> live = LiveNodes(result.graph(), {result});
   for (NodeId id = 0; id < Count(live); ++id) {

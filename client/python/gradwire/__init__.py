@@ -20,6 +20,7 @@ from gradwire._errors import (
 )
 from gradwire._gradients import GradientSet
 from gradwire._graph import Graph
+from gradwire._matrices import HessianResult, JacobianResult
 from gradwire._optimizer import Optimizer, StepResult
 from gradwire._parameters import Parameters
 from gradwire._pipeline import Pipeline
@@ -46,8 +47,10 @@ __all__ = [
     "GradientResult",
     "GradientSet",
     "Graph",
+    "HessianResult",
     "InlineGradientResult",
     "JvpResult",
+    "JacobianResult",
     "NameNotFoundError",
     "NameTakenError",
     "NonFiniteGradientError",

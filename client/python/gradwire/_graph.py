@@ -8,13 +8,14 @@ from gradwire._backward import BackwardRun, Cotangent
 from gradwire._bindings import Bindings, binding_list, on_device
 from gradwire._derivatives import DerivativeCalls
 from gradwire._handle import Names, abridge
+from gradwire._jacobian import JacobianCalls
 from gradwire._results import GradientResult, Result
 from gradwire._run import Run, RunOptions
 from gradwire._targets import Into, Weights, Wrt, choose
 from gradwire.v1 import derivatives_pb2, info_pb2
 
 
-class Graph(DerivativeCalls):
+class Graph(DerivativeCalls, JacobianCalls):
     """A parsed program in the graph language. Its free names and shapes are bound at each call."""
 
     def evaluate(

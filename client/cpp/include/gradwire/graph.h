@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "gradwire/direction.h"
 #include "gradwire/handle.h"
+#include "gradwire/jacobian.h"
 #include "gradwire/sets.h"
 #include "gradwire/tensor.h"
 
@@ -191,6 +192,13 @@ class Graph : public Handle {
   absl::StatusOr<GradientResult> PerExample(const Bindings& params, const Bindings& inputs,
                                             const Examples& examples = {},
                                             const GradientOptions& options = {}) const;
+
+  // A row for each element of the output, and a column for each of what it is differentiated by.
+  absl::StatusOr<JacobianResult> Jacobian(const Bindings& params, const Bindings& inputs = {},
+                                          const JacobianOptions& options = {}) const;
+  // The Jacobian of the gradient of an output with one element.
+  absl::StatusOr<JacobianResult> Hessian(const Bindings& params, const Bindings& inputs = {},
+                                         const JacobianOptions& options = {}) const;
 };
 
 }  // namespace gradwire::client
