@@ -113,6 +113,15 @@ def test_lbfgs(server):
     assert numbers(output_of(server, "lbfgs")) == [1] * 6
 
 
+@pytest.mark.skipif(REAL_GPU and not find_spec("scipy"), reason="this GPU host lacks SciPy")
+def test_newton(server):
+    *steps, entries, colors, peak = numbers(output_of(server, "newton"))
+    assert np.all(np.array(steps[1:]) <= np.square(steps[:-1]) + 1e-10)
+    assert (entries, colors) == (3 * 999 - 2, 3)
+    # The solution peaks at 2 log cosh(t / 4), where t = sqrt(2) cosh(t / 4).
+    assert peak == pytest.approx(2 * np.log(np.cosh(1.5171645990507544 / 4)), abs=1e-6)
+
+
 def test_fit_line(server):
     finished = run(BIN / "gradwire-fit-line", server.address)
     assert finished.returncode == 0, finished.stderr
@@ -150,7 +159,7 @@ def test_the_recipes_are_cut_from_the_examples():
         assert any(textwrap.indent(code, "    " * depth) in source for depth in range(4)), code
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/jacobians.md"])
 def test_the_manuals_program_prints_what_it_says(cpu_server, page):
     manual = ROOT / page
     program = re.search(r"```python\n(.*?)```", manual.read_text(), re.DOTALL)[1]
