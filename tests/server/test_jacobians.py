@@ -117,7 +117,7 @@ def test_the_brusselator_takes_few_colors_and_as_many_launches_at_any_size(clien
 def test_a_sparse_matrix_needs_no_room_for_a_dense_one_and_a_dense_one_goes_in_chunks():
     with Server.on("cpu", "--memory-limit=64MiB") as server, server.connect() as client:
         graph, u = client.graph(BRUSSELATOR), np.ones((2, 256, 256), np.float32)
-        assert graph.jacobian({"u": u}, sparse=True).pass_count == 1
+        assert graph.jacobian({"u": u}, sparse=True).jacobian.nnz == 6 * u.size
         with refused("RESOURCE_EXHAUSTED", "OUT_OF_MEMORY", "ask for a sparse matrix"):
             graph.jacobian({"u": u})
 
