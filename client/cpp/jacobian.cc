@@ -71,7 +71,8 @@ absl::StatusOr<Response> Send(Connection& connection, Request request,
   if (ReasonOf(response.status()) != ErrorReason::kReplyTooLarge) return response;
   request.clear_format();
   request.set_destination(v1::DESTINATION_KEEP);
-  for (v1::Output& output : *request.mutable_outputs()) output.set_destination(v1::DESTINATION_KEEP);
+  for (v1::Output& output : *request.mutable_outputs())
+    output.set_destination(v1::DESTINATION_KEEP);
   return connection.Call<Response>(std::move(request));
 }
 

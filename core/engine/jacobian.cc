@@ -174,7 +174,8 @@ class JacobianRun {
     const std::vector<OutputRequest>& outputs = bound_.call.outputs;
     std::vector<Residence> residences;
     for (const OutputRequest& output : outputs) {
-      residences.push_back(ResidenceFor(first_color == 0 ? output.destination : Destination::kDrop));
+      residences.push_back(
+          ResidenceFor(first_color == 0 ? output.destination : Destination::kDrop));
     }
     residences.insert(residences.end(), own.begin(), own.end());
 
@@ -218,7 +219,8 @@ class JacobianRun {
 
   absl::Status DeliverValues(Result values) {
     if (!request_.into) {
-      Deliver({kValues, request_.destination}, task_.values_type, std::move(values), result_.matrix);
+      Deliver({kValues, request_.destination}, task_.values_type, std::move(values),
+              result_.matrix);
       return absl::OkStatus();
     }
     // Only now, so that other writers don't wait for the computation.

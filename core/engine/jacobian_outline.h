@@ -10,7 +10,8 @@
 
 namespace gradwire {
 
-// What is known of a Jacobian before any value is: its size, and how to find its pattern. Immutable.
+// What is known of a Jacobian before any value is: its size, and how to find its pattern.
+// Immutable.
 struct JacobianOutline {
   // The executable gives the detector's guides from the function's sources.
   struct Detection {

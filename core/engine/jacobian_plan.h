@@ -30,12 +30,9 @@ struct JacobianTask {
 // in (column, for colored rows), or the number of those.
 struct JacobianPlan {
   // From the engine's cache.
-  static absl::StatusOr<std::shared_ptr<const JacobianPlan>> Get(Engine& engine,
-                                                                 const BoundCall& bound,
-                                                                 const JacobianRequest& request,
-                                                                 const JacobianOutline& outline,
-                                                                 const JacobianTask& task,
-                                                                 CallStats& stats);
+  static absl::StatusOr<std::shared_ptr<const JacobianPlan>> Get(
+      Engine& engine, const BoundCall& bound, const JacobianRequest& request,
+      const JacobianOutline& outline, const JacobianTask& task, CallStats& stats);
 
   int64_t footprint_bytes() const {
     return pass->footprint_bytes() + (join == nullptr ? 0 : join->footprint_bytes());

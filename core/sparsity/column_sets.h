@@ -20,7 +20,8 @@ class ColumnSets {
 
   // Ascending. Valid until the next union.
   absl::Span<const int32_t> operator[](SetId set) const {
-    return {columns_.data() + offsets_[set], static_cast<size_t>(offsets_[set + 1] - offsets_[set])};
+    return {columns_.data() + offsets_[set],
+            static_cast<size_t>(offsets_[set + 1] - offsets_[set])};
   }
 
   SetId Union(SetId a, SetId b);

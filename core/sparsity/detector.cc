@@ -87,10 +87,10 @@ std::optional<Value> GuidingOperand(Value value, absl::Span<const Origin> origin
 
 absl::Status CheckTraceable(Value value) {
   if (value.element_count() <= kMaxTracedElements) return absl::OkStatus();
-  return absl::ResourceExhaustedError(absl::StrCat(
-      "the graph has a value of shape ", ShapeToString(value.shape()),
-      ", and a pattern is detected only through values of at most ", kMaxTracedElements,
-      " elements: give the pattern"));
+  return absl::ResourceExhaustedError(
+      absl::StrCat("the graph has a value of shape ", ShapeToString(value.shape()),
+                   ", and a pattern is detected only through values of at most ",
+                   kMaxTracedElements, " elements: give the pattern"));
 }
 
 absl::StatusOr<Pattern> PatternOf(const std::vector<SetId>& rows, const ColumnSets& sets,

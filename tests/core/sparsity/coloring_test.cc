@@ -48,7 +48,8 @@ void ExpectRecovers(const Pattern& pattern, const Coloring& coloring, bool symme
     const int i = rows[entry];
     const int j = pattern.columns[entry];
     values.push_back(1 + (symmetric ? 1000 * std::max(i, j) + std::min(i, j) : entry));
-    compressed[coloring.colors[by_columns ? j : i] * length + (by_columns ? i : j)] += values.back();
+    compressed[coloring.colors[by_columns ? j : i] * length + (by_columns ? i : j)] +=
+        values.back();
   }
   std::vector<int64_t> found = CompressedPositions(pattern, coloring, symmetric).value();
   for (int64_t& position : found) position = compressed.at(position);

@@ -42,8 +42,8 @@ class Subject {
   std::vector<double> Derivative(Value output, absl::Span<const double> chosen) const {
     std::vector<Seed> seeds;
     for (const auto& [value, first] : variables_) {
-      const auto own = HostTensor::FromDoubles(value.type(),
-                                               chosen.subspan(first, value.element_count()));
+      const auto own =
+          HostTensor::FromDoubles(value.type(), chosen.subspan(first, value.element_count()));
       seeds.push_back({value, trace_.graph->AddLiteral(own)});
     }
     const Value tangent = Tangents({output}, seeds)[0].value_or(FullLike(output, 0));
