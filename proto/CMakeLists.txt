@@ -6,8 +6,8 @@ if(NOT Protobuf_FOUND)
 endif()
 find_package(gRPC CONFIG REQUIRED GLOBAL)
 
-set(protos algebra batch computation derivatives errors gradients graph info jacobian lifetime
-           optimizer parameters retry service stats tensor transfer)
+set(protos algebra batch computation derivatives diagnosis errors gradients graph info jacobian
+           lifetime optimizer parameters retry service stats tensor transfer)
 list(TRANSFORM protos PREPEND gradwire/v1/)
 list(TRANSFORM protos APPEND .proto OUTPUT_VARIABLE proto_files)
 list(TRANSFORM protos APPEND .pb.h OUTPUT_VARIABLE headers)

@@ -7,6 +7,7 @@
 #include "core/engine/compute.h"
 #include "core/engine/errors.h"
 #include "core/engine/fetch.h"
+#include "server/compute_requests.h"
 #include "server/handlers.h"
 #include "server/messages.h"
 
@@ -73,8 +74,7 @@ const std::string& DefaultOutput(const Call& call) {
 
 // The fields that evaluating and differentiating share.
 template <typename Request>
-absl::StatusOr<Call> DecodeCall(const Request& request, const TensorEncoder& encoder,
-                                CallContext& context) {
+absl::StatusOr<Call> DecodeForwardPass(const Request& request, CallContext& context) {
   GW_ASSIGN_OR_RETURN(Call call, DecodeComputation(request.computation(), context));
   GW_ASSIGN_OR_RETURN(call.outputs, DecodeOutputs(request.outputs()));
   for (const v1::Update& update : request.updates()) {
@@ -84,7 +84,6 @@ absl::StatusOr<Call> DecodeCall(const Request& request, const TensorEncoder& enc
   if (request.has_direction()) {
     GW_ASSIGN_OR_RETURN(call.direction, DecodeDirection(request.direction(), context));
   }
-  call.budget = encoder.budget();
   return call;
 }
 
@@ -144,6 +143,24 @@ absl::Status EncodeTarget(TargetResult target, const std::string& into,
 
 }  // namespace
 
+absl::StatusOr<Call> DecodeCall(const v1::EvaluateRequest& request, CallContext& context) {
+  GW_ASSIGN_OR_RETURN(Call call, DecodeForwardPass(request, context));
+  if (call.outputs.empty()) call.outputs.push_back({.name = DefaultOutput(call)});
+  call.records_tape = request.record_tape();
+  return call;
+}
+
+absl::StatusOr<Call> DecodeCall(const v1::ComputeGradientRequest& request, CallContext& context) {
+  GW_ASSIGN_OR_RETURN(Call call, DecodeForwardPass(request, context));
+  GW_ASSIGN_OR_RETURN(call.backward, DecodeBackwardPass(request, call, context));
+  const absl::string_view loss = call.backward->output;
+  if (call.tape == nullptr &&
+      absl::c_none_of(call.outputs, [&](const OutputRequest& each) { return each.name == loss; })) {
+    call.outputs.insert(call.outputs.begin(), {.name = loss});
+  }
+  return call;
+}
+
 absl::Status Handle(const v1::CreateGraphRequest& request, v1::CreateGraphResponse& reply,
                     CallContext& context) {
   if (!request.has_text()) return InvalidRequest("the graph needs a text");
@@ -157,9 +174,8 @@ absl::Status Handle(const v1::CreateGraphRequest& request, v1::CreateGraphRespon
 absl::Status Handle(const v1::EvaluateRequest& request, v1::EvaluateResponse& reply,
                     CallContext& context) {
   GW_ASSIGN_OR_RETURN(const TensorEncoder encoder, TensorEncoder::Create(request.format()));
-  GW_ASSIGN_OR_RETURN(Call call, DecodeCall(request, encoder, context));
-  if (call.outputs.empty()) call.outputs.push_back({.name = DefaultOutput(call)});
-  call.records_tape = request.record_tape();
+  GW_ASSIGN_OR_RETURN(Call call, DecodeCall(request, context));
+  call.budget = encoder.budget();
 
   GW_ASSIGN_OR_RETURN(CallResult result, Compute(context.engine(), call, context.transaction()));
   GW_RETURN_IF_ERROR(EncodeForwardPass(result, encoder, reply, context));
@@ -174,13 +190,8 @@ absl::Status Handle(const v1::EvaluateRequest& request, v1::EvaluateResponse& re
 absl::Status Handle(const v1::ComputeGradientRequest& request, v1::ComputeGradientResponse& reply,
                     CallContext& context) {
   GW_ASSIGN_OR_RETURN(const TensorEncoder encoder, TensorEncoder::Create(request.format()));
-  GW_ASSIGN_OR_RETURN(Call call, DecodeCall(request, encoder, context));
-  GW_ASSIGN_OR_RETURN(call.backward, DecodeBackwardPass(request, call, context));
-  const absl::string_view loss = call.backward->output;
-  if (call.tape == nullptr &&
-      absl::c_none_of(call.outputs, [&](const OutputRequest& each) { return each.name == loss; })) {
-    call.outputs.insert(call.outputs.begin(), {.name = loss});
-  }
+  GW_ASSIGN_OR_RETURN(Call call, DecodeCall(request, context));
+  call.budget = encoder.budget();
 
   GW_ASSIGN_OR_RETURN(CallResult result, Compute(context.engine(), call, context.transaction()));
   GW_RETURN_IF_ERROR(EncodeForwardPass(result, encoder, reply, context));

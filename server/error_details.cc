@@ -34,6 +34,7 @@ v1::ErrorReason Encode(Reason reason) {
     case Reason::kNonFiniteGradient: return v1::ERROR_REASON_NON_FINITE_GRADIENT;
     case Reason::kWeightNotReached: return v1::ERROR_REASON_WEIGHT_NOT_REACHED;
     case Reason::kCancelled: return v1::ERROR_REASON_CANCELLED;
+    case Reason::kNonFiniteValue: return v1::ERROR_REASON_NON_FINITE_VALUE;
     case Reason::kServerFault: break;
   }
   return v1::ERROR_REASON_SERVER_FAULT;

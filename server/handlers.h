@@ -49,6 +49,12 @@ absl::Status Handle(const v1::ComputeGradientRequest& request, v1::ComputeGradie
 absl::Status Handle(const v1::ComputeJacobianRequest& request, v1::ComputeJacobianResponse& reply,
                     CallContext& context);
 
+// diagnosis_handlers.cc
+absl::Status Handle(const v1::ExplainRequest& request, v1::ExplainResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::CheckGradientRequest& request, v1::CheckGradientResponse& reply,
+                    CallContext& context);
+
 // gradient_handlers.cc
 absl::Status Handle(const v1::CreateAccumulatorRequest& request,
                     v1::CreateAccumulatorResponse& reply, CallContext& context);

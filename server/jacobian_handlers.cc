@@ -89,6 +89,7 @@ absl::Status Handle(const v1::ComputeJacobianRequest& request, v1::ComputeJacobi
                     CallContext& context) {
   GW_ASSIGN_OR_RETURN(const TensorEncoder encoder, TensorEncoder::Create(request.format()));
   GW_ASSIGN_OR_RETURN(Call call, DecodeComputation(request.computation(), context));
+  if (call.checks_finite) return InvalidRequest("a Jacobian cannot go with check_finite");
   GW_ASSIGN_OR_RETURN(call.outputs, DecodeOutputs(request.outputs()));
   call.budget = encoder.budget();
   GW_ASSIGN_OR_RETURN(const JacobianRequest decoded, Decode(request, *call.graph, context));

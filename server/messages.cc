@@ -21,7 +21,9 @@ absl::StatusOr<Call> DecodeTape(const v1::Computation& computation, CallContext&
     return InvalidRequest("a tape has its own bindings, constants and seed, so give nothing else");
   }
   GW_ASSIGN_OR_RETURN(const TapeRef tape, context.Find<TapeRef>(computation.tape()));
-  return CallOf(tape);
+  Call call = CallOf(tape);
+  call.checks_finite = computation.check_finite();
+  return call;
 }
 
 void EncodeSettings(const Settings& settings, Numbers& encoded) {
@@ -32,7 +34,8 @@ void EncodeSettings(const Settings& settings, Numbers& encoded) {
 
 absl::StatusOr<Call> DecodeComputation(const v1::Computation& computation, CallContext& context) {
   if (computation.has_tape()) return DecodeTape(computation, context);
-  Call call = {.deterministic = computation.deterministic()};
+  Call call = {.deterministic = computation.deterministic(),
+               .checks_finite = computation.check_finite()};
   if (computation.has_seed()) call.seed = computation.seed();
   GW_ASSIGN_OR_RETURN(call.graph, DecodeProgram(computation, context));
   call.bindings.reserve(computation.parameters_size());

@@ -19,6 +19,8 @@
   X(Evaluate)                 \
   X(ComputeGradient)          \
   X(ComputeJacobian)          \
+  X(Explain)                  \
+  X(CheckGradient)            \
   X(CreateAccumulator)        \
   X(AddGradients)             \
   X(ReadGradients)            \

@@ -79,10 +79,9 @@ absl::StatusOr<DType> DTypeOf(const v1::Tensor& tensor, const Payload& payload) 
   return dtype;
 }
 
-absl::StatusOr<TensorType> TypeOf(const v1::Tensor& tensor) {
+absl::StatusOr<TensorType> TypeOf(const v1::Tensor& tensor, const Payload& payload) {
   TensorType type;
   GW_ASSIGN_OR_RETURN(type.shape, DecodeShape(tensor.shape()));
-  GW_ASSIGN_OR_RETURN(const Payload payload, PayloadOf(tensor));
   GW_ASSIGN_OR_RETURN(type.dtype, DTypeOf(tensor, payload));
 
   const int64_t needed = payload.implied ? type.element_count() : type.size_bytes();
@@ -148,7 +147,12 @@ absl::StatusOr<TensorView> TensorDecoder::DecodeUnnamed(const v1::Tensor& tensor
     return Invalid("unknown layout ", static_cast<int>(tensor.layout()));
   }
   TensorView view;
-  GW_ASSIGN_OR_RETURN(view.type, TypeOf(tensor));
+  GW_ASSIGN_OR_RETURN(const Payload payload, PayloadOf(tensor));
+  if (allows_missing_elements_ && payload.count == 0) {
+    GW_ASSIGN_OR_RETURN(view.type, DecodeType(tensor.dtype(), tensor.shape()));
+    return view;
+  }
+  GW_ASSIGN_OR_RETURN(view.type, TypeOf(tensor, payload));
   GW_ASSIGN_OR_RETURN(view.bytes, DecodeElements(tensor, view.type));
   if (tensor.layout() == v1::LAYOUT_COLUMN_MAJOR && view.type.shape.size() > 1) {
     const Shape stored(view.type.shape.rbegin(), view.type.shape.rend());

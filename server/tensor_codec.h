@@ -24,6 +24,8 @@ class TensorDecoder {
  public:
   // Checks everything. The error names the tensor as `name`.
   absl::StatusOr<TensorView> Decode(const v1::Tensor& tensor, absl::string_view name);
+  // From now on a tensor with no elements given has just its type, for a call that only plans.
+  void AllowMissingElements() { allows_missing_elements_ = true; }
 
  private:
   absl::StatusOr<TensorView> DecodeUnnamed(const v1::Tensor& tensor);
@@ -32,6 +34,7 @@ class TensorDecoder {
   absl::string_view Hold(std::string bytes);
 
   std::forward_list<std::string> converted_;
+  bool allows_missing_elements_ = false;
 };
 
 // Writes a reply's tensors in the form that the request asked for.

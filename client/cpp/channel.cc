@@ -93,7 +93,7 @@ class GrpcStreamCall final : public StreamCall {
 }  // namespace
 
 ErrorReason ReasonOf(const absl::Status& status) {
-  static_assert(static_cast<int>(ErrorReason::kCancelled) == v1::ErrorReason_MAX,
+  static_assert(static_cast<int>(ErrorReason::kNonFiniteValue) == v1::ErrorReason_MAX,
                 "each reason of the protocol needs one in gradwire/errors.h");
   const auto name = status.GetPayload(kReasonKey);
   v1::ErrorReason reason{};

@@ -57,6 +57,7 @@ void EncodeComputation(const Run& run, v1::Computation& message) {
   Encode(run.options.constants, message);
   if (run.options.seed) message.set_seed(*run.options.seed);
   message.set_deterministic(run.options.deterministic);
+  message.set_check_finite(run.options.check_finite);
 }
 
 void EncodeDirection(const Direction& direction, v1::Direction& message) {

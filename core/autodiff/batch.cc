@@ -132,13 +132,16 @@ class Batcher {
 
 }  // namespace
 
-std::vector<Value> Batch(absl::Span<const Value> outputs, Replacements replacements, int64_t size) {
+std::vector<Value> Batch(absl::Span<const Value> outputs, Replacements replacements, int64_t size,
+                         Lineage* lineage) {
   if (outputs.empty()) return {};
   Graph& graph = outputs[0].graph();
   const std::vector<bool> live = LiveNodes(graph, outputs);
   Batcher batcher(std::move(replacements), size);
   for (NodeId id = 0; id < Count(live); ++id) {
-    if (live[id]) batcher.Visit({&graph, id});
+    if (!live[id]) continue;
+    const Lineage::Recording recording(lineage, {&graph, id}, Lineage::Pass::kBatch);
+    batcher.Visit({&graph, id});
   }
   std::vector<Value> results;
   results.reserve(outputs.size());

@@ -102,7 +102,7 @@ Value TangentOf(Value y, const OperandTangents& tangents) {
 }  // namespace
 
 std::vector<std::optional<Value>> Tangents(absl::Span<const Value> outputs,
-                                           absl::Span<const Seed> seeds) {
+                                           absl::Span<const Seed> seeds, Lineage* lineage) {
   if (outputs.empty()) return {};
   Graph& graph = outputs[0].graph();
   const std::vector<bool> live = LiveNodes(graph, outputs);
@@ -118,6 +118,7 @@ std::vector<std::optional<Value>> Tangents(absl::Span<const Value> outputs,
         arriving[position] = tangents[node.operands[position]];
     }
     if (absl::c_any_of(arriving, [](const auto& each) { return each.has_value(); })) {
+      const Lineage::Recording recording(lineage, {&graph, id}, Lineage::Pass::kTangent);
       AddTo(tangents[id], TangentOf({&graph, id}, arriving));
     }
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "core/autodiff/lineage.h"
 #include "core/graph/graph.h"
 
 namespace gradwire {
@@ -18,6 +19,7 @@ struct Seed {
 // ordinary nodes. They have their outputs' compute types. One is absent where no differentiable
 // path leads from a seed. Linear in the graph's size. May throw GraphError.
 std::vector<std::optional<Value>> Tangents(absl::Span<const Value> outputs,
-                                           absl::Span<const Seed> seeds);
+                                           absl::Span<const Seed> seeds,
+                                           Lineage* lineage = nullptr);
 
 }  // namespace gradwire

@@ -145,11 +145,14 @@ class Sweep {
     }
   }
 
-  void Run(Value output, Value cotangent) {
+  void Run(Value output, Value cotangent, Lineage* lineage) {
     if (depends_.back()) pending_[output.id()].dense = cotangent;
     for (NodeId id = output.id(); id >= first_; --id) {
       auto arrived = pending_.extract(id);
-      if (!arrived.empty()) Visit({&graph_, id}, Total(std::move(arrived.mapped()), {&graph_, id}));
+      if (arrived.empty()) continue;
+      const Value y(&graph_, id);
+      const Lineage::Recording recording(lineage, y, Lineage::Pass::kBackward);
+      Visit(y, Total(std::move(arrived.mapped()), y));
     }
   }
 
@@ -207,11 +210,11 @@ class Sweep {
 }  // namespace
 
 std::vector<std::optional<Value>> Gradients(Value output, Value cotangent,
-                                            absl::Span<const Value> by) {
+                                            absl::Span<const Value> by, Lineage* lineage) {
   NodeId first = output.id();
   for (const Value value : by) first = std::min(first, value.id());
   Sweep sweep(output, by, first);
-  sweep.Run(output, cotangent);
+  sweep.Run(output, cotangent, lineage);
 
   std::vector<std::optional<Value>> gradients;
   gradients.reserve(by.size());

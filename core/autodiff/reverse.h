@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "core/autodiff/lineage.h"
 #include "core/graph/graph.h"
 
 namespace gradwire {
@@ -13,6 +14,6 @@ namespace gradwire {
 // values' compute types, so gradients of 16-bit floats are float32. A gradient is absent where no
 // differentiable path leads to the output. Linear in the graph's size. May throw GraphError.
 std::vector<std::optional<Value>> Gradients(Value output, Value cotangent,
-                                            absl::Span<const Value> by);
+                                            absl::Span<const Value> by, Lineage* lineage = nullptr);
 
 }  // namespace gradwire

@@ -62,11 +62,6 @@ class Arena {
   std::set<std::pair<int64_t, int64_t>> by_size_;
 };
 
-struct BufferUses {
-  std::vector<int> read;
-  std::vector<int> written;
-};
-
 BufferUses UsesOf(const MatmulCall& call) {
   return {{call.a.buffer, call.b.buffer}, {call.result}};
 }
@@ -90,11 +85,11 @@ BufferUses UsesOf(const KernelBatch& batch) {
   return uses;
 }
 
+}  // namespace
+
 BufferUses UsesOf(const Step& step) {
   return std::visit([](const auto& each) { return UsesOf(each); }, step);
 }
-
-}  // namespace
 
 void ReorderSteps(Plan& plan, absl::Span<const int> ranks) {
   // No buffer is written after it has been read, so each step waits only for earlier writers.

@@ -1,10 +1,20 @@
 // The last passes over a plan: when each step runs, and where its temporaries live.
 #pragma once
 
+#include <vector>
+
 #include "absl/types/span.h"
 #include "core/compiler/plan.h"
 
 namespace gradwire {
+
+// A buffer may come more than once.
+struct BufferUses {
+  std::vector<int> read;
+  std::vector<int> written;
+};
+
+BufferUses UsesOf(const Step& step);
 
 // Of the steps that could run next, always takes the one of lowest rank. Following the program
 // keeps values short-lived and warm in the cache, where running by stage would not.

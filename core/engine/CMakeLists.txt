@@ -3,13 +3,13 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 gradwire_library(gradwire_engine
   SOURCES accumulate.cc alignment.cc any_set.cc backward_pass.cc bound_call.cc bound_expression.cc
-          built_in_rules.cc call_plan.cc call_scope.cc combine.cc compute.cc direction.cc engine.cc
-          errors.cc examples.cc fetch.cc flat_vector.cc gathered_rows.cc gradient_set.cc measure.cc
-          name_pattern.cc optimizer.cc optimizer_state.cc optimizer_step.cc parameter_set.cc
-          schema.cc self_check.cc table_run.cc tape.cc tensors.cc transaction.cc unrolled_call.cc
+          built_in_rules.cc call_names.cc call_plan.cc call_scope.cc combine.cc compute.cc
+          direction.cc engine.cc errors.cc examples.cc explain.cc fetch.cc flat_vector.cc
+          gathered_rows.cc gradient_check.cc gradient_set.cc jacobian.cc jacobian_compression.cc
+          jacobian_function.cc jacobian_outline.cc jacobian_plan.cc measure.cc name_pattern.cc
+          non_finite.cc optimizer.cc optimizer_state.cc optimizer_step.cc parameter_set.cc schema.cc
+          self_check.cc table_run.cc tape.cc tensors.cc transaction.cc unrolled_call.cc
           update_rule.cc
-          jacobian.cc jacobian_compression.cc jacobian_function.cc jacobian_outline.cc
-          jacobian_plan.cc
   DEPS gradwire_device gradwire_graph gradwire_language gradwire_sets absl::cleanup
        absl::function_ref gradwire_sparsity
   PRIVATE_DEPS gradwire_autodiff gradwire_compiler absl::cord absl::random_random PkgConfig::xxhash)

@@ -1,6 +1,7 @@
 #include "core/engine/backward_pass.h"
 
-#include "absl/container/flat_hash_map.h"
+#include <utility>
+
 #include "core/autodiff/reverse.h"
 #include "core/base/status.h"
 #include "core/engine/errors.h"
@@ -8,9 +9,6 @@
 
 namespace gradwire {
 namespace {
-
-// Has a key for each tensor that the call differentiates by.
-using GradientsById = absl::flat_hash_map<TensorId, std::optional<Value>>;
 
 absl::Status CheckDifferentiable(absl::string_view name, const TensorType& type) {
   if (IsFloat(type.dtype)) return absl::OkStatus();
@@ -80,7 +78,8 @@ absl::Status Sweep(const BackwardPass& backward, UnrolledCall& unrolled, Gradien
   for (const Trace::Input& input : unrolled.trace().inputs) {
     if (gradients.contains(IdOf(unrolled.SourceOf(input.value)))) by.push_back(input.value);
   }
-  const auto found = Gradients(unrolled.variable(backward.output), cotangent, by);
+  const auto found =
+      Gradients(unrolled.variable(backward.output), cotangent, by, unrolled.lineage());
   for (int i = 0; i < Count(by); ++i) {
     if (!found[i]) continue;
     std::optional<Value>& total = gradients.at(IdOf(unrolled.SourceOf(by[i])));
@@ -143,6 +142,7 @@ absl::StatusOr<CallGradients> Differentiate(const BoundCall& bound, UnrolledCall
     for (const int position : positions[i]) entries[position] = gradients.at(id_of(i, position));
   }
   for (const TensorId& input : inputs) result.inputs.push_back(gradients.at(input));
+  result.as_swept = std::move(gradients);
   return result;
 }
 

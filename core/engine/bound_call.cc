@@ -190,6 +190,7 @@ absl::StatusOr<BoundCall> BoundCall::Create(const Call& call, Transaction& trans
 PlanKey BoundCall::Key() const {
   PlanKey key;
   key.Add(call.graph->id, call.deterministic, call.updates.size(), call.backward.has_value());
+  key.Add(call.checks_finite);
   AddScope(*this, key);
   AddNames(call.outputs, key);
   AddTape(*this, key);

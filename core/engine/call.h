@@ -99,6 +99,7 @@ struct Call {
   std::optional<BackwardPass> backward;
   std::optional<Direction> direction;
   bool records_tape = false;
+  bool checks_finite = false;  // Whether a NaN or an infinity in a result fails the call.
   ReplyBudget budget;
 };
 

@@ -6,6 +6,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_set.h"
+#include "core/autodiff/blame.h"
 #include "core/autodiff/residuals.h"
 #include "core/autodiff/substitute.h"
 #include "core/base/status.h"
@@ -15,7 +16,6 @@
 #include "core/engine/examples.h"
 #include "core/engine/gathered_rows.h"
 #include "core/engine/tape.h"
-#include "core/engine/unrolled_call.h"
 #include "core/graph/primitives.h"
 
 namespace gradwire {
@@ -58,10 +58,10 @@ class CallPlanner {
         unrolled_(std::move(unrolled)),
         examples_(std::move(examples)) {}
 
-  absl::StatusOr<CallPlan> Build(Engine& engine, CallStats& stats) && {
+  absl::StatusOr<CallGraph> Build(Purpose purpose) && {
     for (const OutputRequest& output : call_.outputs)
       values_.push_back(unrolled_.variable(output.name));
-    if (call_.records_tape) AddResiduals();
+    if (purpose == Purpose::kRun && call_.records_tape) AddResiduals();
     if (call_.direction) {
       GW_ASSIGN_OR_RETURN(direction_, DirectionInGraph::Create(*call_.direction, unrolled_));
     }
@@ -72,19 +72,17 @@ class CallPlanner {
       AddOutputTangents();
     }
     for (const Value value : values_) plan_.outputs.push_back(AddOutput(value));
-    if (call_.tape != nullptr) ReadResiduals(*call_.tape);
+    if (purpose == Purpose::kRun && call_.checks_finite) AddFiniteCheck();
+    if (purpose == Purpose::kRun && call_.tape != nullptr) ReadResiduals(*call_.tape);
     GW_RETURN_IF_ERROR(CheckRanks());
 
-    GW_ASSIGN_OR_RETURN(plan_.executable,
-                        engine.Load(unrolled_.graph(), outputs_, engine.device().compile_options(),
-                                    {.deterministic = call_.deterministic}, stats));
     plan_.sources = unrolled_.sources();
     for (int i = 0; i < Count(plan_.sources); ++i) {
       if (plan_.sources[i].kind != Source::Kind::kUnread) continue;
       plan_.unread_bytes[i].resize(unrolled_.graph().inputs()[i].size_bytes());
     }
     plan_.draws_random_numbers = unrolled_.draws_random_numbers();
-    return std::move(plan_);
+    return CallGraph{std::move(unrolled_), std::move(outputs_), std::move(plan_)};
   }
 
  private:
@@ -102,6 +100,12 @@ class CallPlanner {
                             kMaxRank);
     }
     return absl::OkStatus();
+  }
+
+  void AddFiniteCheck() {
+    std::vector<Value> floats(outputs_.begin() + Count(plan_.residuals), outputs_.end());
+    std::erase_if(floats, [](Value value) { return !IsFloat(value.dtype()); });
+    plan_.any_non_finite = AddOutput(AnyNonFinite(unrolled_.graph(), floats));
   }
 
   void AddResiduals() {
@@ -252,6 +256,15 @@ class CallPlanner {
 
 }  // namespace
 
+absl::InlinedVector<Argument, 16> CallPlan::Arguments(const BoundCall& bound,
+                                                      const int64_t& seed) const {
+  absl::InlinedVector<Argument, 16> arguments;
+  arguments.reserve(sources.size());
+  for (const Source& source : sources) arguments.push_back(ArgumentAt(bound, source, seed));
+  for (const auto& [input, bytes] : unread_bytes) arguments[input] = bytes;
+  return arguments;
+}
+
 int64_t CallPlan::footprint_bytes() const {
   size_t size_bytes = sizeof(CallPlan) + sources.size() * sizeof(Source) +
                       slot_types.size() * (sizeof(TensorType) + sizeof(Slot));
@@ -260,12 +273,12 @@ int64_t CallPlan::footprint_bytes() const {
   return executable->footprint_bytes() + static_cast<int64_t>(size_bytes);
 }
 
-absl::StatusOr<std::shared_ptr<const CallPlan>> PlanCall(Engine& engine, const BoundCall& bound,
-                                                         CallStats& stats) {
+absl::StatusOr<CallGraph> BuildCallGraph(const BoundCall& bound, Purpose purpose) {
   const Call& call = bound.call;
   GW_RETURN_IF_ERROR(CheckDistinct(call.outputs));
   GW_RETURN_IF_ERROR(CheckDistinct(bound.requested_input_gradients()));
   GW_ASSIGN_OR_RETURN(CallScope names, ResolveNames(bound));
+  names.scope.notes_places = purpose == Purpose::kBlame;
   std::optional<Examples> examples;
   if (call.backward && call.backward->per_example) {
     GW_ASSIGN_OR_RETURN(examples, Examples::Create(bound, names));
@@ -274,11 +287,21 @@ absl::StatusOr<std::shared_ptr<const CallPlan>> PlanCall(Engine& engine, const B
   GW_ASSIGN_OR_RETURN(UnrolledCall unrolled,
                       UnrolledCall::Create(call, std::move(names), variables));
   GW_ASSIGN_OR_RETURN(
-      CallPlan plan, CatchErrors([&] {
-        return CallPlanner(bound, std::move(unrolled), std::move(examples)).Build(engine, stats);
+      CallGraph whole, CatchErrors([&] {
+        return CallPlanner(bound, std::move(unrolled), std::move(examples)).Build(purpose);
       }));
-  plan.variables = std::move(variables);
-  return std::make_shared<const CallPlan>(std::move(plan));
+  whole.plan.variables = std::move(variables);
+  return whole;
+}
+
+absl::StatusOr<std::shared_ptr<const CallPlan>> PlanCall(Engine& engine, const BoundCall& bound,
+                                                         CallStats& stats) {
+  GW_ASSIGN_OR_RETURN(CallGraph whole, BuildCallGraph(bound, Purpose::kRun));
+  GW_ASSIGN_OR_RETURN(
+      whole.plan.executable,
+      engine.Load(whole.unrolled.graph(), whole.outputs, engine.device().compile_options(),
+                  {.deterministic = bound.call.deterministic}, stats));
+  return std::make_shared<const CallPlan>(std::move(whole.plan));
 }
 
 }  // namespace gradwire

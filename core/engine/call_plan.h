@@ -6,11 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "core/device/device.h"
 #include "core/engine/bound_call.h"
 #include "core/engine/call_scope.h"
 #include "core/engine/engine.h"
+#include "core/engine/unrolled_call.h"
 
 namespace gradwire {
 
@@ -44,16 +46,32 @@ struct CallPlan {
   std::vector<Target> targets;
   std::vector<Slot> input_gradients;
   Slot example_norms = kAbsent;
+  Slot any_non_finite = kAbsent;  // A bool scalar, where the call checks for that.
 
   // For a tape.
   std::vector<std::string> variables;
   std::vector<NodeId> residual_nodes;
   std::vector<Slot> residuals;
 
+  // `seed` must last as long as the result.
+  absl::InlinedVector<Argument, 16> Arguments(const BoundCall& bound, const int64_t& seed) const;
   int64_t footprint_bytes() const;
 };
 
-// Unrolls, differentiates and compiles. Finds every mistake that depends only on the call's key.
+// A whole call, before it is compiled.
+struct CallGraph {
+  UnrolledCall unrolled;
+  std::vector<Value> outputs;  // By slot.
+  CallPlan plan;               // With no executable.
+};
+
+// A graph for blame knows where each node is written. It neither reads nor records a tape's values.
+enum class Purpose : uint8_t { kRun, kBlame };
+
+// Unrolls and differentiates. Finds every mistake that depends only on the call's key.
+absl::StatusOr<CallGraph> BuildCallGraph(const BoundCall& bound, Purpose purpose);
+
+// The same, compiled and loaded.
 absl::StatusOr<std::shared_ptr<const CallPlan>> PlanCall(Engine& engine, const BoundCall& bound,
                                                          CallStats& stats);
 

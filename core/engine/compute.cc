@@ -9,6 +9,7 @@
 #include "core/engine/bound_call.h"
 #include "core/engine/call_plan.h"
 #include "core/engine/errors.h"
+#include "core/engine/non_finite.h"
 #include "core/engine/tape.h"
 #include "core/engine/unrolled_call.h"
 
@@ -69,6 +70,7 @@ class CallRun {
   absl::Status ChooseResidences() {
     PlanToFetch(TangentRequests(), plan_.output_tangents);
     if (plan_.example_norms != kAbsent) PlanToFetch("norms", plan_.example_norms);
+    if (plan_.any_non_finite != kAbsent) residences_[plan_.any_non_finite] = Residence::kHost;
     PlanToFetch(call_.outputs, plan_.outputs);
     PlanToFetch(bound_.requested_input_gradients(), plan_.input_gradients);
     for (int i = 0; i < Count(bound_.targets); ++i) {
@@ -89,15 +91,14 @@ class CallRun {
   }
 
   absl::Status Execute() {
-    absl::InlinedVector<Argument, 16> arguments;
-    arguments.reserve(plan_.sources.size());
-    for (const Source& source : plan_.sources)
-      arguments.push_back(ArgumentAt(bound_, source, seed_));
-    for (const auto& [input, bytes] : plan_.unread_bytes) arguments[input] = bytes;
-    auto results = plan_.executable->Run(arguments, residences_, transaction_.stats());
+    auto results =
+        plan_.executable->Run(plan_.Arguments(bound_, seed_), residences_, transaction_.stats());
     if (!results.ok()) return DeviceFailure(results.status());
     results_ = *std::move(results);
-    return absl::OkStatus();
+    const Slot flag = plan_.any_non_finite;
+    if (flag == kAbsent || std::get<std::string>(results_[flag])[0] == 0) return absl::OkStatus();
+    results_.clear();  // The search needs the memory.
+    return NonFiniteError(engine_, bound_, seed_, transaction_.stats());
   }
 
   BufferRef TakeBuffer(Slot slot) { return std::get<BufferRef>(std::move(results_[slot])); }

@@ -28,6 +28,7 @@ absl::StatusOr<DirectionInGraph> DirectionInGraph::Create(const Direction& direc
                                                           UnrolledCall& unrolled) {
   if (direction.tangents.empty()) return InvalidRequest("the direction has no tangent");
   DirectionInGraph result;
+  result.lineage_ = unrolled.lineage();
   absl::flat_hash_map<TensorId, Value> tangents;
   for (int i = 0; i < Count(direction.tangents); ++i) {
     const Tangent& tangent = direction.tangents[i];
@@ -56,14 +57,14 @@ absl::StatusOr<DirectionInGraph> DirectionInGraph::Create(const Direction& direc
 }
 
 std::vector<Value> DirectionInGraph::DerivativesOf(absl::Span<const Value> values) const {
-  const std::vector<std::optional<Value>> tangents = Tangents(values, seeds_);
+  const std::vector<std::optional<Value>> tangents = Tangents(values, seeds_, lineage_);
   std::vector<Value> derivatives;
   derivatives.reserve(values.size());
   for (int i = 0; i < Count(values); ++i) {
     derivatives.push_back(
         tangents[i] ? *tangents[i] : Full(values[i].graph(), GradientType(values[i].type()), 0.0));
   }
-  return batch_size_ ? Batch(derivatives, batches_, *batch_size_) : derivatives;
+  return batch_size_ ? Batch(derivatives, batches_, *batch_size_, lineage_) : derivatives;
 }
 
 }  // namespace gradwire

@@ -30,6 +30,7 @@ class DirectionInGraph {
   std::vector<Seed> seeds_;
   std::optional<int64_t> batch_size_;
   Replacements batches_;  // For the seeds' tangents.
+  Lineage* lineage_ = nullptr;
 };
 
 }  // namespace gradwire

@@ -26,6 +26,7 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kEmptyGradients:
     case Reason::kStaleGradient:
     case Reason::kNonFiniteGradient:
+    case Reason::kNonFiniteValue:
     case Reason::kNoWeight: return absl::StatusCode::kFailedPrecondition;
     case Reason::kReplyTooLarge:
     case Reason::kOutOfMemory:

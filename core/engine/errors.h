@@ -34,6 +34,7 @@ enum class Reason : uint8_t {
   kNonFiniteGradient,
   kWeightNotReached,
   kCancelled,
+  kNonFiniteValue,
 };
 
 // An error with the reason's status code.

@@ -74,7 +74,7 @@ std::vector<Value> Examples::ForEach(absl::Span<const Value> values, UnrolledCal
   if (const auto& seed = unrolled.trace().seed) {
     batches.emplace(seed->id(), PerExampleSeeds(*seed, count_));
   }
-  return Batch(values, std::move(batches), count_);
+  return Batch(values, std::move(batches), count_, unrolled.lineage());
 }
 
 Value Examples::Norms(absl::Span<const Value> gradients, Graph& graph) const {

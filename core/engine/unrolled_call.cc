@@ -14,6 +14,7 @@ absl::StatusOr<UnrolledCall> UnrolledCall::Create(const Call& call, CallScope na
   auto trace = call.graph->program->Unroll(names.scope, variables);
   if (!trace.ok()) return WithReason(trace.status(), Reason::kInvalidGraph);
   UnrolledCall unrolled;
+  if (names.scope.notes_places) unrolled.lineage_ = std::make_unique<Lineage>();
   unrolled.names_ = std::move(names);
   unrolled.trace_ = *std::move(trace);
   const Trace& own = unrolled.trace_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "core/autodiff/lineage.h"
 #include "core/engine/bound_call.h"
 #include "core/engine/call_scope.h"
 #include "core/language/program.h"
@@ -31,6 +33,8 @@ class UnrolledCall {
   Graph& graph() const { return *trace_.graph; }
   const CallScope& names() const { return names_; }
   const Trace& trace() const { return trace_; }
+  // For the transformations of the graph. Null unless the scope notes places.
+  Lineage* lineage() const { return lineage_.get(); }
   // One of those that it was unrolled for.
   Value variable(absl::string_view name) const { return variables_.at(name); }
 
@@ -46,6 +50,7 @@ class UnrolledCall {
 
   CallScope names_;
   Trace trace_;
+  std::unique_ptr<Lineage> lineage_;
   absl::flat_hash_map<std::string, Value> variables_;
   std::vector<Source> sources_;
 };

@@ -37,6 +37,11 @@ class ParsedProgram final : public Program {
     return trace;
   }
 
+  std::string Annotate(const std::string& message, const Trace::Place& place) const override {
+    const absl::Status error = absl::UnknownError(message);
+    return std::string(source_.Annotate(error, {place.line, place.column}).message());
+  }
+
  private:
   absl::Status Fill(Trace& trace, const Scope& scope, absl::Span<const std::string> outputs,
                     SetLinks* links) const {
@@ -48,6 +53,7 @@ class ParsedProgram final : public Program {
     } catch (const GraphError& error) {
       return interpreter.Explain(error.status(), source_);
     }
+    trace.places = context.TakePlaces();
     for (const std::string& name : outputs) {
       const Object object = FindOutput(context, interpreter, name);
       const std::string role = name.empty() ? "the result" : "the output " + Quote(name);

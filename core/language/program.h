@@ -28,6 +28,7 @@ struct Scope {
   absl::flat_hash_set<std::string> numbers;
   // Of `tensors`: the entries of gradient sets, of which `weight` can be asked.
   absl::flat_hash_set<std::string> weighted;
+  bool notes_places = false;  // Whether to fill Trace::places.
 };
 
 // A program, unrolled for one scope.
@@ -35,6 +36,12 @@ struct Trace {
   struct Input {
     std::string name;
     Value value;
+  };
+  // Where the nodes from the last place's `end` up to this one's are written.
+  struct Place {
+    NodeId end = 0;
+    int32_t line = 0;
+    int32_t column = 0;
   };
 
   std::unique_ptr<Graph> graph;
@@ -45,6 +52,7 @@ struct Trace {
   std::optional<Value> seed;
   std::vector<Value> outputs;  // In the order asked for.
   int64_t steps = 0;           // The work that unrolling took.
+  std::vector<Place> places;   // Nodes past the last only convert the outputs.
 };
 
 // A float64 value that all the parameters of a set contribute to.
@@ -93,6 +101,9 @@ class Program {
   // the last line.
   virtual absl::StatusOr<EntryTrace> UnrollEntry(const Scope& scope,
                                                  absl::Span<const std::string> outputs) const = 0;
+
+  // `message` with the line and the column before it, and the source line and a caret after it.
+  virtual std::string Annotate(const std::string& message, const Trace::Place& place) const = 0;
 };
 
 // The names of the built-in functions, sorted.

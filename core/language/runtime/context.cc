@@ -12,6 +12,16 @@ constexpr int64_t kStepsPerNodeRequest = 5;
 
 }  // namespace
 
+void Context::NotePlace() {
+  if (graph_.size() == (places_.empty() ? 0 : places_.back().end)) return;
+  places_.push_back({graph_.size(), location_.line, location_.column});
+}
+
+std::vector<Trace::Place> Context::TakePlaces() {
+  if (notes_places_) NotePlace();
+  return std::move(places_);
+}
+
 void Context::Charge(int64_t steps) {
   steps_ += steps;
   if (steps_ + graph_.request_count() * kStepsPerNodeRequest > kMaxSteps) {

@@ -19,7 +19,11 @@ class Context {
  public:
   // All must outlive this. Only an expression of sets has `set_links`.
   Context(const Scope& scope, Graph& graph, SetLinks* set_links)
-      : graph_(graph), bindings_(scope, graph), random_(graph), set_links_(set_links) {}
+      : graph_(graph),
+        bindings_(scope, graph),
+        random_(graph),
+        set_links_(set_links),
+        notes_places_(scope.notes_places) {}
 
   Graph& graph() { return graph_; }
   Bindings& bindings() { return bindings_; }
@@ -35,8 +39,13 @@ class Context {
 
   // Where the work in hand is written.
   Location location() const { return location_; }
-  void set_location(Location location) { location_ = location; }
+  void set_location(Location location) {
+    if (notes_places_) NotePlace();
+    location_ = location;
+  }
   std::string place() const { return location_.ToString(); }
+  // Of the nodes so far, if the scope asks for them.
+  std::vector<Trace::Place> TakePlaces();
 
   // Counts work, and refuses once there has been too much of it, the graph's growth included.
   // Whatever loops over something that a program can make long must call one of these.
@@ -58,10 +67,14 @@ class Context {
   }
 
  private:
+  void NotePlace();
+
   Graph& graph_;
   Bindings bindings_;
   RandomSource random_;
   SetLinks* set_links_;
+  const bool notes_places_;
+  std::vector<Trace::Place> places_;
   Caller caller_;
   Location location_;
   int64_t steps_ = 0;

@@ -21,6 +21,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "gradwire/algebra.h"
+#include "gradwire/diagnosis.h"
 #include "gradwire/errors.h"
 #include "gradwire/graph.h"
 #include "gradwire/handle.h"

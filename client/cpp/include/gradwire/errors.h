@@ -32,6 +32,7 @@ enum class ErrorReason {
   kNonFiniteGradient,
   kWeightNotReached,
   kCancelled,
+  kNonFiniteValue,
 };
 
 ErrorReason ReasonOf(const absl::Status& status);
