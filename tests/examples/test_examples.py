@@ -122,6 +122,29 @@ def test_newton(server):
     assert peak == pytest.approx(2 * np.log(np.cosh(1.5171645990507544 / 4)), abs=1e-6)
 
 
+def test_policy_gradient(server):
+    before, after, horizon = numbers(output_of(server, "policy_gradient"))
+    assert before < 0.3 * horizon
+    assert after > 0.9 * horizon
+
+
+def test_unet(server):
+    first_loss, last_loss, overlap = numbers(output_of(server, "unet"))
+    assert last_loss < first_loss / 5
+    assert overlap > 0.8
+
+
+def test_hypernetwork(server):
+    before, after = numbers(output_of(server, "hypernetwork"))
+    assert before > 1
+    assert after < 0.02
+
+
+def test_physics_informed(server):
+    values = numbers(output_of(server, "physics_informed"))
+    assert values == pytest.approx(np.sin(np.pi * np.linspace(0, 1, 5)), abs=0.01)
+
+
 def test_fit_line(server):
     finished = run(BIN / "gradwire-fit-line", server.address)
     assert finished.returncode == 0, finished.stderr
@@ -165,3 +188,14 @@ def test_the_manuals_program_prints_what_it_says(cpu_server, page):
     program = re.search(r"```python\n(.*?)```", manual.read_text(), re.DOTALL)[1]
     finished = run(sys.executable, "-c", program, GRADWIRE_SERVER=cpu_server.address)
     assert finished.stdout == re.search(r"print.*  # (.*\n)", program)[1], finished.stderr
+
+
+@pytest.mark.parametrize("page", ["derivatives.md", "diagnosis.md"])
+def test_the_manuals_fragments_print_what_follows_them(cpu_server, page):
+    manual = (ROOT / "docs" / page).read_text()
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", manual, re.DOTALL | re.MULTILINE)
+    program = "import gradwire, numpy as np\nclient = gradwire.connect()\n"
+    program += "".join(text for language, text in blocks if language == "python")
+    finished = run(sys.executable, "-c", program, GRADWIRE_SERVER=cpu_server.address)
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stdout == "".join(text for language, text in blocks if not language) != ""

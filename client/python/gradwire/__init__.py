@@ -8,12 +8,14 @@ with gradwire.connect("localhost:50051") as client:
 
 from gradwire._bindings import Binding
 from gradwire._client import Client, ServerInfo, connect
+from gradwire._diagnosis import Explanation, GradientCheck
 from gradwire._errors import (
     EmptyGradientsError,
     Error,
     NameNotFoundError,
     NameTakenError,
     NonFiniteGradientError,
+    NonFiniteValueError,
     OutcomeUnknownError,
     StaleGradientError,
     WeightNotReachedError,
@@ -44,16 +46,19 @@ __all__ = [
     "Client",
     "EmptyGradientsError",
     "Error",
+    "Explanation",
+    "GradientCheck",
     "GradientResult",
     "GradientSet",
     "Graph",
     "HessianResult",
     "InlineGradientResult",
-    "JvpResult",
     "JacobianResult",
+    "JvpResult",
     "NameNotFoundError",
     "NameTakenError",
     "NonFiniteGradientError",
+    "NonFiniteValueError",
     "Optimizer",
     "OutcomeUnknownError",
     "Parameters",

@@ -206,6 +206,7 @@ class Client(Algebra):
         constants: Constants | None = None,
         seed: int | None = None,
         deterministic: bool = False,
+        check_finite: bool = False,
     ) -> InlineGradientResult:
         """The value and the gradients by the arrays of `params`, in one call with no handle.
 
@@ -221,6 +222,7 @@ class Client(Algebra):
             "constants": constants,
             "seed": seed,
             "deterministic": deterministic,
+            "check_finite": check_finite,
         }
         if result := gradient_in_one_call(self._connection, text, arrays, inputs, **options):
             return result

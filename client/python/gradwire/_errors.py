@@ -37,6 +37,10 @@ class NonFiniteGradientError(Error):
     """A step with `non_finite="refuse"` met an infinity or a NaN."""
 
 
+class NonFiniteValueError(Error):
+    """A call with `check_finite` met an infinity or a NaN. The message says where it came from."""
+
+
 class EmptyGradientsError(Error):
     """The gradient set has no contributions to apply or to average."""
 
@@ -60,6 +64,7 @@ class OutcomeUnknownError(Error):
 _TYPES: dict[str, type[Error]] = {
     "STALE_GRADIENT": StaleGradientError,
     "NON_FINITE_GRADIENT": NonFiniteGradientError,
+    "NON_FINITE_VALUE": NonFiniteValueError,
     "EMPTY_GRADIENTS": EmptyGradientsError,
     "WEIGHT_NOT_REACHED": WeightNotReachedError,
     "NAME_TAKEN": NameTakenError,

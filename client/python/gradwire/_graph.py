@@ -7,6 +7,7 @@ from typing import Unpack
 from gradwire._backward import BackwardRun, Cotangent
 from gradwire._bindings import Bindings, binding_list, on_device
 from gradwire._derivatives import DerivativeCalls
+from gradwire._diagnosis import DiagnosisCalls
 from gradwire._handle import Names, abridge
 from gradwire._jacobian import JacobianCalls
 from gradwire._results import GradientResult, Result
@@ -15,7 +16,7 @@ from gradwire._targets import Into, Weights, Wrt, choose
 from gradwire.v1 import derivatives_pb2, info_pb2
 
 
-class Graph(DerivativeCalls, JacobianCalls):
+class Graph(DerivativeCalls, JacobianCalls, DiagnosisCalls):
     """A parsed program in the graph language. Its free names and shapes are bound at each call."""
 
     def evaluate(
@@ -32,6 +33,7 @@ class Graph(DerivativeCalls, JacobianCalls):
             constants: Numbers and bools known at compile time. A new value compiles a new plan.
             seed: Of the graph's random numbers. By default the server draws one.
             deterministic: Asks a GPU for the same bits every time, even where that is slower.
+            check_finite: A NaN or an infinity in a result fails the call, which names its line.
             request_id: A repeat with the same id gets the first result, and does nothing.
         """
         run = Run(self, derivatives_pb2.EvaluateRequest(), options)

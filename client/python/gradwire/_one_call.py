@@ -30,6 +30,7 @@ def gradient_in_one_call(
     constants: Constants | None,
     seed: int | None,
     deterministic: bool,
+    check_finite: bool,
 ) -> InlineGradientResult | None:
     """None where the parameters or the results are too large for one message. Nothing ran then."""
     cotangent_bytes = 0 if cotangent is None else to_array("cotangent", cotangent).nbytes
@@ -40,6 +41,7 @@ def gradient_in_one_call(
     others, _ = send_ahead(connection, binding_list(inputs), request_id=None)
     bindings = [Binding(params), *others]
     encode_computation(request.computation, bindings, constants, seed, deterministic)
+    request.computation.check_finite = check_finite
     # Integers beside floats are data. Alone, they are asked for, and the server says why not.
     for name in [name for name, array in params.items() if is_float(array)] or params:
         request.input_gradients.add(name=name)

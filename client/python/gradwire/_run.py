@@ -28,6 +28,7 @@ class RunOptions(TypedDict, total=False):
     constants: Constants | None
     seed: int | None
     deterministic: bool
+    check_finite: bool
     request_id: str | None
 
 
@@ -74,6 +75,7 @@ class Run:
             options.get("seed"),
             options.get("deterministic", False),
         )
+        request.computation.check_finite = options.get("check_finite", False)
         updates = options.get("updates") or {}
         places = locate_names(given) if updates else {}
         for bound_name, variable in updates.items():

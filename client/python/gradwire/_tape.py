@@ -60,6 +60,7 @@ class Tape(Handle):
         into: Into = None,
         weight: Weights = None,
         keep_grads: Names = (),
+        check_finite: bool = False,
         request_id: str | None = None,
     ) -> GradientResult:
         """Runs backwards from `output`, by default the tape's first. It may be repeated.
@@ -68,6 +69,7 @@ class Tape(Handle):
         """
         run = BackwardRun(self, output, {"request_id": request_id})
         run.request.computation.tape = self.handle
+        run.request.computation.check_finite = check_finite
         run.set_count = self._set_count
         run.differentiate_by(choose(wrt, self._params, self._inputs), into, weight, keep_grads)
         run.start_from(cotangent)
