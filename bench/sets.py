@@ -52,7 +52,7 @@ def dense_contests(
         return float(torch.nn.utils.get_total_norm(each))
 
     def add() -> None:
-        torch._foreach_add_(their_total, their_grads)  # noqa: SLF001 (its one-launch form)
+        torch._foreach_add_(their_total, their_grads)
 
     optimizer, their_optimizer = params.optimizer("adamw"), torch.optim.AdamW(tensors, fused=True)
 

@@ -17,8 +17,8 @@ Value ChainDivide(Value seed, Value divisor) { return Apply(kChainDivide, seed, 
 Value Sqrt(Value x) { return Apply(kSqrt, x); }
 Value ZeroWhere(Value condition, Value x) { return Select(condition, FullLike(x, 0), x); }
 
-// The asymptotic series, once a recurrence has moved the argument far enough for float64. Being made
-// of primitives, it has derivatives of its own.
+// The asymptotic series, once a recurrence has moved the argument far enough for float64. Being
+// made of primitives, it has derivatives of its own.
 Value Trigamma(Value x) {
   constexpr int kShift = 10;
   constexpr std::array kBernoulliNumbers = {7.0 / 6,  -691.0 / 2730, 5.0 / 66, -1.0 / 30,

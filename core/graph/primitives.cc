@@ -23,7 +23,10 @@ Value AddElementwise(Elementwise op, DType result, absl::Span<const Value> opera
   const DType dtype = operands.back().dtype();
   Require(IsAccepted(info.accepts, dtype), info.name, operands);
 
-  Node node{.op = Op::kElementwise, .type = {result, operands[0].shape()}, .elementwise = op, .index = site};
+  Node node{.op = Op::kElementwise,
+            .type = {result, operands[0].shape()},
+            .elementwise = op,
+            .index = site};
   for (int i = 0; i < info.arity; ++i) {
     const bool is_condition = op == Elementwise::kSelect && i == 0;
     Require(operands[i].dtype() == (is_condition ? DType::kBool : dtype), info.name, operands);

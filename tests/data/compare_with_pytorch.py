@@ -62,7 +62,9 @@ def assert_close(what, found, expected):
 
 def slopes(outputs, by, cotangents):
     """Zeros where there is no path, and differentiable again."""
-    total = sum((each * cotangent).sum() for each, cotangent in zip(outputs, cotangents, strict=True))
+    total = sum(
+        (each * cotangent).sum() for each, cotangent in zip(outputs, cotangents, strict=True)
+    )
     total = total + sum(0 * x.sum() for x in by)
     return torch.autograd.grad(total, by, create_graph=True)
 

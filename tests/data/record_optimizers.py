@@ -26,7 +26,9 @@ START = {"w": [1.0, -2.0, 0.25], "b": [0.5]}
 
 def train(rule, settings):
     """`b` has a gradient at every third step only, so it must count its own steps."""
-    w, b = (torch.tensor(value, dtype=torch.float64, requires_grad=True) for value in START.values())
+    w, b = (
+        torch.tensor(value, dtype=torch.float64, requires_grad=True) for value in START.values()
+    )
     optimizer = getattr(torch.optim, CLASSES[rule])([w, b], **settings)
     for step in range(100):
         optimizer.zero_grad()

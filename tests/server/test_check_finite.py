@@ -36,7 +36,10 @@ TURNS = "forward pass turns it into a NaN"
 CASES = {
     "overflow": ("a = exp(100 * x)\nloss = sum(a)", [(1, INFINITY)]),
     "infinity to NaN": ("a = 1 / x\nb = a * x\nloss = sum(b)", [(1, INFINITY), (2, TURNS)]),
-    "backward": ("a = abs(x)\nb = sqrt(x + 1)\nloss = sum(a + b)", [(2, f"backward{INFINITY[7:]}")]),
+    "backward": (
+        "a = abs(x)\nb = sqrt(x + 1)\nloss = sum(a + b)",
+        [(2, f"backward{INFINITY[7:]}")],
+    ),
     "unchosen branch": (
         "a = log(x)\nb = sqrt(1 - x)\nloss = sum(where(x > 0, a + b, 0))",
         [(2, NAN)],

@@ -59,7 +59,9 @@ def test_what_is_absent_in_every_gradient_stays_absent(client, params, h):
 
 
 def test_a_given_weight_wins(client, g, h):
-    assert_tensors(client.combine("g - h", g=g, h=h, weight=4).mean().fetch(), entries([0, 0.25], [3]))
+    assert_tensors(
+        client.combine("g - h", g=g, h=h, weight=4).mean().fetch(), entries([0, 0.25], [3])
+    )
 
 
 def test_a_new_number_compiles_nothing(client, g):
@@ -76,7 +78,9 @@ def test_a_result_overwrites_parameters_where_there_is_a_gradient(client, params
 def test_a_clone_is_other_parameters_that_match_by_name(client, params):
     target = params.clone()
     params *= 3
-    with refused("INVALID_ARGUMENT", "PARAMETERS_MISMATCH", "'t' has 'a'.*'p' has another.*identity"):
+    with refused(
+        "INVALID_ARGUMENT", "PARAMETERS_MISMATCH", "'t' has 'a'.*'p' has another.*identity"
+    ):
         client.combine("t + p", t=target, p=params)
     target.freeze()
     client.combine("0.75 * t + 0.25 * p", t=target, p=params, into=target, match="name")
@@ -114,7 +118,9 @@ def test_different_parameters_join_as_asked(client, g):
         add(match="name")
     with refused("INVALID_ARGUMENT", "PARAMETERS_MISMATCH", "no parameter in common"):
         add(join="intersection")
-    with refused("INVALID_ARGUMENT", "PARAMETERS_MISMATCH", "'c', which the set to overwrite lacks"):
+    with refused(
+        "INVALID_ARGUMENT", "PARAMETERS_MISMATCH", "'c', which the set to overwrite lacks"
+    ):
         add(match="name", join="union", into=g)
     assert_tensors(add(join="union"), entries([3, 4], [12]) | {"k.b": [1], "c": [2]})
     assert_tensors(add(match="name", join="union"), entries([3, 4], [13]) | {"c": [2]})
@@ -148,7 +154,10 @@ def test_patterns_freeze_fetch_and_differentiate(client):
 
 def test_pcgrad_removes_what_opposes(client):
     random = np.random.default_rng(4)
-    params, vectors = client.parameters({"a": np.zeros(2), "b": np.zeros(3)}), random.normal(size=(9, 5))
+    params, vectors = (
+        client.parameters({"a": np.zeros(2), "b": np.zeros(3)}),
+        random.normal(size=(9, 5)),
+    )
     for count in (2, 9):
         expected = np.zeros(5)
         for i, vector in enumerate(vectors[:count]):
@@ -167,7 +176,9 @@ def test_median_and_trimmed_mean_are_coordinate_wise(client, count):
     sets, trim = [params.unflatten(vector) for vector in vectors], count // 3
     np.testing.assert_allclose(client.median(sets).flatten(), np.median(vectors, axis=0), 1e-12)
     kept = np.sort(vectors, axis=0)[trim : count - trim]
-    np.testing.assert_allclose(client.trimmed_mean(sets, trim=trim).flatten(), kept.mean(0), 0, 1e-15)
+    np.testing.assert_allclose(
+        client.trimmed_mean(sets, trim=trim).flatten(), kept.mean(0), 0, 1e-15
+    )
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf])

@@ -172,7 +172,9 @@ def test_stepping_on_an_empty_accumulator_is_refused(client, model):
         model.optimizer.step(client.accumulator(model.params), average=True)
 
 
-@pytest.mark.parametrize("method", [each.name for each in SERVICE.methods if not each.client_streaming])
+@pytest.mark.parametrize(
+    "method", [each.name for each in SERVICE.methods if not each.client_streaming]
+)
 def test_bytes_that_are_no_message_do_no_harm(server, model, method):
     with refused("INTERNAL", "", ""):
         server.call_with_bytes(f"/{SERVICE.full_name}/{method}", b"\xff" * 16)

@@ -71,7 +71,9 @@ def test_every_form_agrees_with_gradients(client, cpu_client, expression):
     def by_gradients(output):
         size = cpu_client.graph(text).evaluate({"x": X, "i": INDEX}, outputs=output).outputs[output]
         return [
-            cpu_client.gradient(text, {"x": X}, {"i": INDEX}, output=output, cotangent=row).grads["x"]
+            cpu_client.gradient(text, {"x": X}, {"i": INDEX}, output=output, cotangent=row).grads[
+                "x"
+            ]
             for row in np.eye(len(size))
         ]
 
@@ -149,7 +151,7 @@ def test_a_hessian_uses_its_symmetry(client):
 
 
 def test_rosenbrocks_hessian_is_tridiagonal(client):
-    from scipy.optimize import rosen_hess  # noqa: PLC0415
+    from scipy.optimize import rosen_hess
 
     found = client.graph(ROSENBROCK).hessian({"x": X}, sparse="csc")
     assert found.hessian.nnz == 3 * 6 - 2
@@ -191,7 +193,9 @@ def test_values_are_float32_unless_something_is_float64(client, given, expressio
 def test_hooks_play_no_part_in_either_mode(cpu_client):
     graph = cpu_client.graph("def twice(g):\n  return 2 * g\nf = hook(x, twice)[:n] ** 2")
     for rows in (2, 6):
-        assert_matrix(graph.jacobian({"x": X}, constants={"n": rows}).jacobian, np.diag(2 * X)[:rows])
+        assert_matrix(
+            graph.jacobian({"x": X}, constants={"n": rows}).jacobian, np.diag(2 * X)[:rows]
+        )
 
 
 def test_entries_that_are_zero_stay_and_a_warm_call_compiles_nothing(client):
@@ -239,7 +243,9 @@ def test_a_given_pattern_may_be_tighter_than_the_graph_shows(cpu_client):
     x = np.random.default_rng(2).normal(size=400).astype(np.float32)
     a = (np.eye(400) - np.eye(400, k=3)).astype(np.float32)
     graph = cpu_client.graph("f = a @ (x**3 - x)")
-    assert_matrix(graph.jacobian({"x": x}, {"a": a}, pattern=a).jacobian, a * (3 * x**2 - 1), 1e-5, 1e-6)
+    assert_matrix(
+        graph.jacobian({"x": x}, {"a": a}, pattern=a).jacobian, a * (3 * x**2 - 1), 1e-5, 1e-6
+    )
     changed = a.copy()
     changed[7, 100] = 0.01
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "the pattern is wrong: row 7"):

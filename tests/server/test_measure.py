@@ -50,7 +50,8 @@ def test_non_finite_values_are_counted(client, params):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "scale"), [("float32", 1e20), ("float32", 1e-30), ("float64", 1e200), ("float64", 1e-200)]
+    ("dtype", "scale"),
+    [("float32", 1e20), ("float32", 1e-30), ("float64", 1e200), ("float64", 1e-200)],
 )
 def test_a_norm_is_right_where_the_squares_are_out_of_range(client, dtype, scale):
     params = client.parameters({"w": np.zeros(2, dtype)})

@@ -64,7 +64,10 @@ def test_float16_with_a_zero_gradient_stays_finite(client, rule):
     optimizer = params.optimizer(rule)
     optimizer.step(client.gradients(params, {"w": np.zeros(3)}))
     assert_tensors(params.fetch(), {"w": [1, 1, 1]})
-    assert {value.dtype.name for value in optimizer.state().fetch().values()} == {"int64", "float32"}
+    assert {value.dtype.name for value in optimizer.state().fetch().values()} == {
+        "int64",
+        "float32",
+    }
 
 
 @pytest.mark.parametrize("rule", ["sgd", "adam", "adamw", "rmsprop"])

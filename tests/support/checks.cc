@@ -84,8 +84,8 @@ absl::Status CheckTangent(const std::string& what, const std::optional<HostTenso
                           const HostTensor& ahead, const HostTensor& behind) {
   const HostTensor zeros = Plus(ahead, -1, ahead);
   const HostTensor expected = Plus(zeros, 1 / (2 * kStep), Plus(ahead, -1, behind));
-  const AssertionResult result = IsClose(tangent.value_or(zeros), expected,
-                                         Tolerance{.absolute = 1e-8, .of_largest = 1e-6});
+  const AssertionResult result =
+      IsClose(tangent.value_or(zeros), expected, Tolerance{.absolute = 1e-8, .of_largest = 1e-6});
   return result ? absl::OkStatus() : absl::UnknownError(what + " " + result.message());
 }
 

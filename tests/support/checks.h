@@ -35,8 +35,8 @@ testing::AssertionResult MatchesReference(Device& device, const Call& call,
                                           std::optional<Tolerance> tolerance = std::nullopt);
 
 // Checks the reference's gradients, under a random cotangent, against central differences along
-// random directions, and its JVPs and HVPs along the call's own. The first output and the tensors of
-// `call.by` must be float64.
+// random directions, and its JVPs and HVPs along the call's own. The first output and the tensors
+// of `call.by` must be float64.
 testing::AssertionResult MatchesFiniteDifferences(const Call& call);
 
 }  // namespace gradwire::test

@@ -153,15 +153,16 @@ Tensor ConvTranspose(const Tensor& x, const Tensor& kernel, const ConvOptions& o
   }
 
   const Value weights = conv.Weights();
-  const Value rows = Reshape(
-      conv.Images().value, {options.groups, conv.batch() * ElementCount(places), weights.shape()[1]});
+  const Value rows =
+      Reshape(conv.Images().value,
+              {options.groups, conv.batch() * ElementCount(places), weights.shape()[1]});
   const int64_t batch = options.groups * conv.batch();
   const int64_t channels = kernel.shape()[1];
   const Value patches =
       Reshape(Matmul(rows, weights), Joined({{batch}, places, sliding.size, {channels}}));
-  const Value images = Slice(Fold(patches, sliding, whole),
-                             {Joined({{0}, cropped, {0}}), Dims(conv.rank() + 2, 1)},
-                             Joined({{batch}, kept, {channels}}));
+  const Value images =
+      Slice(Fold(patches, sliding, whole), {Joined({{0}, cropped, {0}}), Dims(conv.rank() + 2, 1)},
+            Joined({{batch}, kept, {channels}}));
   return conv.Finish(images, kept, channels);
 }
 

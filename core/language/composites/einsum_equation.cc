@@ -56,15 +56,17 @@ void AddInput(absl::string_view text, const Tensor& operand, Equation& equation)
     const int64_t first = operand.shape()[labels.find(labels[axis])];
     int64_t& size = equation.sizes.try_emplace(labels[axis], own).first->second;
     if (own != first || (own != size && own != 1 && size != 1)) {
-      Fail("expected one size for ", Describe(labels[axis]), ", found ", own != first ? first : size,
-           " and then ", own, " in shape ", ShapeToString(operand.shape()));
+      Fail("expected one size for ", Describe(labels[axis]), ", found ",
+           own != first ? first : size, " and then ", own, " in shape ",
+           ShapeToString(operand.shape()));
     }
     if (size == 1) size = own;
   }
 }
 
 int EllipsisRank(const Equation& equation) {
-  return static_cast<int>(std::distance(equation.sizes.begin(), equation.sizes.upper_bound(kMaxRank)));
+  return static_cast<int>(
+      std::distance(equation.sizes.begin(), equation.sizes.upper_bound(kMaxRank)));
 }
 
 // The ellipsis, and then the letters that occur once, in alphabetical order.

@@ -15,7 +15,8 @@ struct Affine {
 };
 
 // Without `axes`, these run over the last axes that `affine` has the shape of, and at least one.
-Tensor LayerNorm(const Tensor& x, const Affine& affine, double eps, const std::optional<Dims>& axes);
+Tensor LayerNorm(const Tensor& x, const Affine& affine, double eps,
+                 const std::optional<Dims>& axes);
 // Without `eps`, it is the machine epsilon of the arithmetic.
 Tensor RmsNorm(const Tensor& x, const std::optional<Tensor>& scale, std::optional<double> eps,
                const std::optional<Dims>& axes);

@@ -53,7 +53,8 @@ Value RowNumbers(Graph& graph, const Sliding& sliding, const Shape& places, int6
   const Value corners =
       Slice(Iota(graph, Joined({{batch}, spatial})),
             {Dims(rank + 1, 0), Joined({{1}, sliding.stride})}, Joined({{batch}, places}));
-  const Value offsets = Slice(Iota(graph, spatial), {Dims(rank, 0), sliding.dilation}, sliding.size);
+  const Value offsets =
+      Slice(Iota(graph, spatial), {Dims(rank, 0), sliding.dilation}, sliding.size);
   return Reshape(corners, Joined({corners.shape(), Shape(rank, 1)})) + offsets;
 }
 
@@ -128,7 +129,8 @@ Value Fold(Value patches, const Sliding& sliding, const Shape& spatial) {
     return Assemble(shape, {Reshape(Transpose(patches, tiling.from_patches), tiling.covered)},
                     {tiling.window});
   }
-  const Value zeros = Full(graph, {patches.dtype(), {batch * ElementCount(spatial), channels}}, 0.0);
+  const Value zeros =
+      Full(graph, {patches.dtype(), {batch * ElementCount(spatial), channels}}, 0.0);
   const Value rows = RowNumbers(graph, sliding, places, batch, spatial);
   return Reshape(Scatter(Combiner::kSum, zeros, rows, patches), shape);
 }

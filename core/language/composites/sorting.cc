@@ -85,8 +85,9 @@ class Network {
     const Value tags = Reshape(tags_, shape);
     const Value other_keys = Slice(keys, flipped, shape);
     const Value other_tags = Slice(tags, flipped, shape);
-    const Value other_is_less = Select(Apply(kEqual, other_keys, keys),
-                                       Apply(kLess, other_tags, tags), Apply(kLess, other_keys, keys));
+    const Value other_is_less =
+        Select(Apply(kEqual, other_keys, keys), Apply(kLess, other_tags, tags),
+               Apply(kLess, other_keys, keys));
     const Value is_lower = Apply(kEqual, Iota(graph_, {2, 1, 1}), 0.0);
     const Value swaps = Apply(kEqual, other_is_less, is_lower);
     keys_ = Reshape(Select(swaps, other_keys, keys), matrix);

@@ -16,6 +16,7 @@ struct Sorted {
 
 // The first `count` in `order` along `axis`, or all of them. Equal elements keep their order, and
 // NaN counts as the largest.
-Sorted Sort(const Tensor& x, int64_t axis, Order order, std::optional<int64_t> count = std::nullopt);
+Sorted Sort(const Tensor& x, int64_t axis, Order order,
+            std::optional<int64_t> count = std::nullopt);
 
 }  // namespace gradwire::language

@@ -66,7 +66,9 @@ Object CallAvgPool(Args args) {
   return AvgPool(args.x(), PoolOptionsOf(args), args.flag("count_include_pad", true));
 }
 
-Affine AffineOf(Args args) { return {args.optional_tensor("scale"), args.optional_tensor("shift")}; }
+Affine AffineOf(Args args) {
+  return {args.optional_tensor("scale"), args.optional_tensor("shift")};
+}
 
 Object CallLayerNorm(Args args) {
   const Tensor x = args.x();

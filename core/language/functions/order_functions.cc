@@ -19,7 +19,7 @@ Object Scans(Args args) {
   return dtype ? AsType(Composite(Convert(x, {*dtype}), axis), *dtype) : Composite(x, axis);
 }
 
-template <Tensor Sorted::*Part>
+template <Tensor Sorted::* Part>
 Object Sorts(Args args) {
   const Tensor x = args.is_none("axis") ? Ravel(args.x()) : args.x();
   const Order order = args.flag("descending", false) ? Order::kDescending : Order::kAscending;

@@ -49,7 +49,8 @@ void ExpectHessian(const std::string& expression, const std::vector<double>& x,
     }
     const std::string slope = "grad(sum(" + expression + "), x)[" + std::to_string(i) + "]";
     for (const Outcome& outcome : Differentiate(slope, x, i)) {
-      EXPECT_TRUE(IsClose(outcome.gradients.at("x").value_or(zeros), Doubles(expected[i]))) << slope;
+      EXPECT_TRUE(IsClose(outcome.gradients.at("x").value_or(zeros), Doubles(expected[i])))
+          << slope;
     }
   }
 }
@@ -93,16 +94,55 @@ TEST(KinkTest, NormAndStdAreFlatAtZero) {
 }
 
 TEST(ZeroCotangentTest, HidesAnInfiniteOrNanSlope) {
-  for (const std::string function :
-       {"sqrt(x)", "rsqrt(x)", "log(x)", "log2(x)", "log1p(x - 1)", "1 / x", "x ** 0.3", "x ** -2",
-        "asin(x - 1)", "acos(x - 1)", "acosh(x + 1)", "atanh(x - 1)", "lgamma(x)", "exp(1 / x)",
-        "gelu(1 / x)", "silu(log(x))", "softplus(log(x))", "atan2(x, x)", "x * inf",
-        "reciprocal(x)", "x ** x", "2 ** (1 / x)", "x % x", "expm1(1 / x)", "square(1 / x)",
-        "sin(1 / x)", "cos(1 / x)", "tan(1 / x)", "atan(1 / x)", "sinh(1 / x)", "cosh(1 / x)",
-        "tanh(log(x))", "asinh(log(x))", "erf(log(x))", "abs(log(x))", "sigmoid(log(x))",
-        "log_sigmoid(log(x))", "elu(log(x))", "leaky_relu(log(x))", "gelu(1 / x, 'tanh')",
-        "logaddexp(log(x), log(x))", "prod(1 / x)", "cumprod(1 / x)", "cumsum(log(x))",
-        "softmax(1 / x)", "logsumexp(log(x))", "norm(1 / x)", "var(1 / x)", "layer_norm(1 / x)"}) {
+  for (const std::string function : {"sqrt(x)",
+                                     "rsqrt(x)",
+                                     "log(x)",
+                                     "log2(x)",
+                                     "log1p(x - 1)",
+                                     "1 / x",
+                                     "x ** 0.3",
+                                     "x ** -2",
+                                     "asin(x - 1)",
+                                     "acos(x - 1)",
+                                     "acosh(x + 1)",
+                                     "atanh(x - 1)",
+                                     "lgamma(x)",
+                                     "exp(1 / x)",
+                                     "gelu(1 / x)",
+                                     "silu(log(x))",
+                                     "softplus(log(x))",
+                                     "atan2(x, x)",
+                                     "x * inf",
+                                     "reciprocal(x)",
+                                     "x ** x",
+                                     "2 ** (1 / x)",
+                                     "x % x",
+                                     "expm1(1 / x)",
+                                     "square(1 / x)",
+                                     "sin(1 / x)",
+                                     "cos(1 / x)",
+                                     "tan(1 / x)",
+                                     "atan(1 / x)",
+                                     "sinh(1 / x)",
+                                     "cosh(1 / x)",
+                                     "tanh(log(x))",
+                                     "asinh(log(x))",
+                                     "erf(log(x))",
+                                     "abs(log(x))",
+                                     "sigmoid(log(x))",
+                                     "log_sigmoid(log(x))",
+                                     "elu(log(x))",
+                                     "leaky_relu(log(x))",
+                                     "gelu(1 / x, 'tanh')",
+                                     "logaddexp(log(x), log(x))",
+                                     "prod(1 / x)",
+                                     "cumprod(1 / x)",
+                                     "cumsum(log(x))",
+                                     "softmax(1 / x)",
+                                     "logsumexp(log(x))",
+                                     "norm(1 / x)",
+                                     "var(1 / x)",
+                                     "layer_norm(1 / x)"}) {
     ExpectSlopes("where(x > 0, " + function + ", 2 * x)", {0, -1}, {2, 2});
     ExpectHessian("where(x > 0, " + function + ", x * x)", {0, -1}, {{2, 0}, {0, 2}});
   }
@@ -128,9 +168,9 @@ TEST(SelectionTest, TheSideNotChosenGetsNothingFromAnInfiniteCotangent) {
   for (const std::string selection :
        {"relu(x)", "where(x > 0, x, 0)", "clip(x, 0, 1)", "maximum(x, 0)", "-minimum(-x, 0)",
         "max([x[0], 0])", "-min([-x[0], 0])", "x.at[0].set(0)", "x.at[[0]].set(0)",
-        "x.at[[0]].max(0)", "x.at[x < 0].set(0)", "tril(x, -1)", "max_pool(array([[[x[0], 0]]]), 2)",
-        "top_k([x[0], 0], 1)[0]", "sort([x[0], 0])[1]", "dropout(x, 1)", "-clip(-x, -1, 0)",
-        "-(-x).at[[0]].min(0)", "cumsum([0, x[0]])[0]"}) {
+        "x.at[[0]].max(0)", "x.at[x < 0].set(0)", "tril(x, -1)",
+        "max_pool(array([[[x[0], 0]]]), 2)", "top_k([x[0], 0], 1)[0]", "sort([x[0], 0])[1]",
+        "dropout(x, 1)", "-clip(-x, -1, 0)", "-(-x).at[[0]].min(0)", "cumsum([0, x[0]])[0]"}) {
     ExpectSlopes("sqrt(" + selection + ")", {-1}, {0});
   }
 }

@@ -48,9 +48,18 @@ Call SecondOrder(Call call) {
 
 TEST(FunctionsTest, EachHasARow) {
   // These work on whole sets, and are tested through the server.
-  const std::set<std::string> elsewhere = {
-      "clip_by_global_norm", "cosine", "count_non_finite", "global_max", "global_norm",  "gram",
-      "median",              "pcgrad", "total",            "weight",     "trimmed_mean", "weighted_mean"};
+  const std::set<std::string> elsewhere = {"clip_by_global_norm",
+                                           "cosine",
+                                           "count_non_finite",
+                                           "global_max",
+                                           "global_norm",
+                                           "gram",
+                                           "median",
+                                           "pcgrad",
+                                           "total",
+                                           "weight",
+                                           "trimmed_mean",
+                                           "weighted_mean"};
   for (const std::string& name : FunctionNames()) {
     const auto calls = [&](const TableRow& row) { return Calls(row.expression, name); };
     EXPECT_NE(std::any_of(FunctionTable().begin(), FunctionTable().end(), calls),

@@ -82,7 +82,8 @@ TEST(SortTest, IsStableAtEverySizeWithNanAsTheLargest) {
 
 TEST(SortTest, OrdersTheExtremeIntegers) {
   const std::string start = "big = 2 ** 62 - 1 + 2 ** 62\nx = array([big, -big - 1, big - 1])\n";
-  EXPECT_TRUE(Gives(start + "y = argsort(x), argsort(x, descending=True)", "[[1, 2, 0], [0, 2, 1]]"));
+  EXPECT_TRUE(
+      Gives(start + "y = argsort(x), argsort(x, descending=True)", "[[1, 2, 0], [0, 2, 1]]"));
 }
 
 TEST(EinsumTest, TakesAnyNumberOfOperands) {
@@ -100,8 +101,9 @@ TEST(EinsumTest, ContractsTheCheapestPairFirst) {
 }
 
 TEST(BatchNormTest, NoDerivativePassesFromTheRunningStatisticsToTheBatch) {
-  const Call call{.text = "_, a, b = batch_norm(x, [0], [1], training=True, return_stats=True)\n"
-                          "loss = sum(a + b)",
+  const Call call{.text =
+                      "_, a, b = batch_norm(x, [0], [1], training=True, return_stats=True)\n"
+                      "loss = sum(a + b)",
                   .tensors = {{"x", Counting({3, 1}, kFloat64)}},
                   .by = {"x"}};
   EXPECT_EQ(RunOnReference(call).value().gradients.at("x"), std::nullopt);

@@ -77,16 +77,18 @@ TEST(TextTest, AWholeModelGivesTheSameBitsHoweverItIsTyped) {
       "           axis=1)\n";
   const Tensors tensors = {{"x", Random(1).Tensor(DType::kFloat64, {2, 2, 3})}};
   std::string all_at_once = clean;
-  for (const auto& [from, to] : std::vector<std::pair<std::string, std::string>>{
-           {"    ", "\t"},
-           {"sigma", "σ"},
-           {"tanh", "np.tanh"},
-           {"cumsum", "jnp.cumsum"},
-           {"'", "\""},
-           {", ", " ,\u00A0"},
-           {"def ", "\xEF\xBB\xBF" "def "},
-           {":\n", ":  # größer → 1\n \n"},
-           {"\n", " \r\n"}}) {
+  for (const auto& [from, to] :
+       std::vector<std::pair<std::string, std::string>>{{"    ", "\t"},
+                                                        {"sigma", "σ"},
+                                                        {"tanh", "np.tanh"},
+                                                        {"cumsum", "jnp.cumsum"},
+                                                        {"'", "\""},
+                                                        {", ", " ,\u00A0"},
+                                                        {"def ",
+                                                         "\xEF\xBB\xBF"
+                                                         "def "},
+                                                        {":\n", ":  # größer → 1\n \n"},
+                                                        {"\n", " \r\n"}}) {
     const std::string typed = absl::StrReplaceAll(clean, {{from, to}});
     EXPECT_EQ(Output(typed, tensors), Output(clean, tensors)) << typed;
     absl::StrReplaceAll({{from, to}}, &all_at_once);
