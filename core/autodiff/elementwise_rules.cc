@@ -17,6 +17,12 @@ Value ChainDivide(Value seed, Value divisor) { return Apply(kChainDivide, seed, 
 Value Sqrt(Value x) { return Apply(kSqrt, x); }
 Value ZeroWhere(Value condition, Value x) { return Select(condition, FullLike(x, 0), x); }
 
+// A cotangent of 0 hides its slope, and so also any change of that slope. Both sides of the choice
+// are the same product, so that no higher derivative is lost.
+Value TimesCotangent(Value seed, Value cotangent) {
+  return Select(Apply(kEqual, cotangent, 0), Chain(cotangent, seed), Chain(seed, cotangent));
+}
+
 // The asymptotic series, once a recurrence has moved the argument far enough for float64. Being
 // made of primitives, it has derivatives of its own.
 Value Trigamma(Value x) {
@@ -109,14 +115,12 @@ Value TimesBinaryPartial(Value seed, Value y, bool by_first) {
   switch (y.node().elementwise) {
     case kAdd: return seed;
     case kSubtract: return by_first ? seed : -seed;
-    case kMultiply:
-    case kChain: return Chain(seed, other);
-    case kDivide:
-    case kChainDivide: {
-      // Not -a / (b * b), whose square overflows long before the answer does.
-      const Value scaled = ChainDivide(seed, b);
-      return by_first ? scaled : -Chain(scaled, y);
-    }
+    case kMultiply: return Chain(seed, other);
+    case kChain: return by_first ? Chain(seed, b) : TimesCotangent(seed, a);
+    // Not -a / (b * b), whose square overflows long before the answer does.
+    case kDivide: return by_first ? ChainDivide(seed, b) : -Chain(ChainDivide(seed, b), y);
+    case kChainDivide:
+      return by_first ? ChainDivide(seed, b) : -TimesCotangent(ChainDivide(seed, b), y);
     case kModulo: return by_first ? seed : -Chain(seed, Apply(kFloorDivide, a, b));
     case kPower: return Chain(seed, PowerSlope(a, b, y, by_first));
     case kAtan2: return Chain(seed, by_first ? AngleSlope(a, b) : -AngleSlope(b, a));

@@ -31,13 +31,7 @@ Value ElementwiseTangent(Value y, const OperandTangents& tangents) {
   }
   std::optional<Value> sum;
   for (int position = 0; position < Count(tangents); ++position) {
-    if (!tangents[position]) continue;
-    Value term = TimesPartial(*tangents[position], y, position);
-    // A cotangent of 0 hides its slope, and so also that slope's change.
-    if (position == 1 && (y.node().Is(kChain) || y.node().Is(kChainDivide))) {
-      term = OnlyWhere(Apply(kNotEqual, y.operand(0), 0), term);
-    }
-    AddTo(sum, term);
+    if (tangents[position]) AddTo(sum, TimesPartial(*tangents[position], y, position));
   }
   return Cast(*sum, ComputeType(y.dtype()));
 }

@@ -72,9 +72,10 @@ void CollectOtherStrings(const google::protobuf::Descriptor& message,
 TEST(LabelsTest, EveryStringOfAStepIsKnownToHoldHandlesOrNot) {
   std::set<std::string> names;
   CollectOtherStrings(*v1::Step::descriptor(), names);
-  EXPECT_THAT(names, testing::ElementsAre("epoch", "frozen", "id", "inputs", "key", "label",
-                                          "lease", "name", "names", "output", "outputs", "prefix",
-                                          "state", "text", "weight_output"));
+  EXPECT_THAT(names,
+              testing::ElementsAre("epoch", "frozen", "id", "inputs", "key", "known_pattern_id",
+                                   "label", "lease", "name", "names", "output", "outputs", "prefix",
+                                   "state", "text", "weight_output"));
 }
 
 TEST(LabelsTest, EachCallOfAStepHasItsReplyUnderTheSameNumber) {

@@ -156,6 +156,11 @@ TEST(ZeroCotangentTest, LosesNoSecondDerivative) {
   ExpectHessian("x[0] * tanh(x[1])", {0, 0}, {{0, 1}, {1, 0}});
 }
 
+TEST(ZeroCotangentTest, LosesNoThirdDerivative) {
+  ExpectHessian("grad(sum(log(x) ** 2), x)", {1}, {{-6}});
+  ExpectHessian("grad(sum((exp(x) - 1) ** 2), x)", {0}, {{6}});
+}
+
 TEST(ZeroCotangentTest, MeetsInfinityAsIeeeSaysInMatmulAndConvolution) {
   for (const std::string product :
        {"x @ array([inf])", "conv(x[None], full((1, 1, 1), inf))",

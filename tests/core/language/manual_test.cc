@@ -35,7 +35,8 @@ Call Example(int64_t rows_of_w1) {
 TEST(ManualTest, ItsExampleRuns) { EXPECT_TRUE(MatchesFiniteDifferences(Example(784))); }
 
 TEST(ManualTest, ItsErrorIsWhatTheExampleGives) {
-  EXPECT_EQ(Unroll(Example(100)).status().message(), Passage("led there.\n\n```\n", "\n```"));
+  EXPECT_EQ(std::string(Unroll(Example(100)).status().message()),
+            Passage("led there.\n\n```\n", "\n```"));
 }
 
 // The tables have their functions in code spans in the first column.
