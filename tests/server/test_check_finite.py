@@ -94,14 +94,15 @@ def test_an_output_that_overflows_its_dtype_says_so(client):
 
 def test_a_failed_call_changes_nothing(client):
     params = client.parameters({"w": X + 1, "count": 0.0}, frozen=["count"])
-    graph, total = client.graph("next = count + 1\nloss = sum(sqrt(w))"), params.accumulator()
+    graph = client.graph("next = count + 1\nloss = sum(sqrt(w))")
+    total = client.accumulator(params)
     message = failure(graph.gradient, params, into=total, updates={"count": "next"})
     assert message.startswith("there is an infinity in the gradient by 'w'")
     assert (total.fetch()["w"], params.fetch()["count"]) == (None, 0)
 
 
 def test_the_seed_is_given(client):
-    graph = client.graph("y = log(randn((64,)))")
+    graph = client.graph("y = log(normal((64,)))")
     seed = re.search(r"with seed (\d+)", failure(graph.evaluate))[1]
     assert np.isnan(graph.evaluate(seed=int(seed)).outputs["y"]).any()
 

@@ -35,7 +35,8 @@ def test_a_wrong_gradient_fails_under_its_name(client, wrong, error):
     check = client.graph(f"loss = sum(tanh(x @ {wrong}))").check({"w": W, "x": X})
     assert not check
     assert check.failed == ["w"]
-    assert check.errors["w"] == pytest.approx(error, rel=0.02)
+    # An error is what lies beyond the uncertainty.
+    assert check.errors["w"] + check.uncertainties["w"] == pytest.approx(error, rel=0.002)
 
 
 def test_one_wrong_element_of_many_fails(cpu_client):
