@@ -70,10 +70,26 @@ def matmul(x, y):
     return torch.matmul(x, y) if torch.is_tensor(x) else x * y
 
 
+def require(condition):
+    """PyTorch skips its checks of arguments where a tensor is empty."""
+    if not condition:
+        raise ValueError("the arguments don't fit together")
+
+
 def convolves(name):
-    return lambda x, kernel, *arguments, **keywords: getattr(
-        functional, f"{name}{kernel.ndim - 2}d"
-    )(x, kernel, *arguments, **keywords)
+    def call(x, kernel, *arguments, **keywords):
+        require(all(kernel.shape[2:]))
+        # With no channels in, PyTorch gives none out. One channel of zeros means the same.
+        if name == "conv" and x.shape[1] == kernel.shape[1] == 0:
+            x, kernel = x.sum(1, keepdim=True), kernel.sum(1, keepdim=True)
+        return getattr(functional, f"{name}{kernel.ndim - 2}d")(x, kernel, *arguments, **keywords)
+
+    return call
+
+
+def top_k(x, k, axis=-1, largest=True):
+    require(k <= x.shape[axis])
+    return torch.topk(x, k, axis, largest)
 
 
 def pools(name):
@@ -119,6 +135,8 @@ def batch_norm(
 
 
 def attention(q, k, v, mask=None, causal=False, scale=None):
+    if mask is not None:
+        mask = mask.expand((q @ k.mT).shape)
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
         return functional.scaled_dot_product_attention(q, k, v, mask, 0, causal, scale=scale)
 
@@ -129,7 +147,6 @@ NAMES = {
     **{name: reduces(getattr(torch, name)) for name in ("sum", "mean", "amax", "amin")},
     **{name: reduces(getattr(torch, name), correction=0) for name in ("var", "std")},
     **{name: on_tensors(getattr(torch, name)) for name in ("add", "subtract", "arctan2")},
-    **{name: on_tensors(getattr(torch, name)) for name in ("logical_or", "floor_divide")},
     **{name: getattr(builtins, name) for name in PYTHON},
     "max": reduces(torch.amax),
     "min": reduces(torch.amin),
@@ -139,6 +156,9 @@ NAMES = {
     ),
     "round": lambda x, decimals=0: torch.round(x, decimals=decimals),
     "around": lambda x, decimals=0: torch.round(x, decimals=decimals),
+    "logical_or": on_tensors(torch.logical_or),
+    # torch.floor_divide has no derivative.
+    "floor_divide": lambda x, y: torch.div(x, y, rounding_mode="floor"),
     "mod": torch.remainder,
     "power": torch.pow,
     "clip": lambda x, min=-math.inf, max=math.inf: torch.clip(x, tensor(min), tensor(max)),
@@ -165,7 +185,7 @@ NAMES = {
     "cumprod": along(torch.cumprod, None),
     "sort": along(lambda x, **keywords: torch.sort(x, stable=True, **keywords).values, -1),
     "argsort": along(lambda x, **keywords: torch.argsort(x, stable=True, **keywords), -1),
-    "top_k": lambda x, k, axis=-1, largest=True: torch.topk(x, k, axis, largest),
+    "top_k": top_k,
     "conv": convolves("conv"),
     "conv_transpose": convolves("conv_transpose"),
     "max_pool": pools("max_pool"),

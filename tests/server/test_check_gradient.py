@@ -70,7 +70,7 @@ def test_inputs_cotangents_and_sets_bound_twice(client):
 
 def test_a_check_changes_nothing(cpu_server, cpu_client):
     params = cpu_client.parameters({"w": 1.0})
-    total = params.accumulator()
+    total = cpu_client.accumulator(params)
     call = {
         "computation": {"text": "loss = w * w", "parameters": [{"parameters": params.handle}]},
         "targets": [{"parameters": params.handle, "into": total.handle}],

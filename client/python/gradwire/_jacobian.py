@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, TypedDict, Unpack
 
 from numpy.typing import ArrayLike
@@ -99,9 +100,9 @@ class _Call:
         for output in request.outputs:
             output.destination = computation_pb2.DESTINATION_KEEP
         kept = connection.call(request, _Reply)
+        picks = (attrgetter("matrix.kept"), attrgetter("outputs.kept"))
         claims = [
-            connection.claim(Pending.of(handle), str) if handle else None
-            for handle in (kept.matrix.kept, kept.outputs.kept)
+            connection.claim(Pending.of(kept), pick) if pick(kept) else None for pick in picks
         ]
         matrix, outputs = (download(connection, claim) if claim else {} for claim in claims)
         return Pending.of(self._decode(kept, matrix, outputs))
