@@ -15,7 +15,7 @@ absl::Status DecodeEntry(const v1::NamedTensor& named, ForeignGradient& gradient
                          TensorDecoder& decoder) {
   if (!named.has_tensor()) {
     if (named.has_rows()) return InvalidRequest(Quote(named.name()), " has rows, but no tensor");
-    gradient.absent.push_back(named.name());
+    gradient.absent.emplace_back(named.name());
     return absl::OkStatus();
   }
   ForeignGradient::Tensor& tensor = gradient.tensors.emplace_back();

@@ -32,7 +32,7 @@ Value ProductOfOthers(Value x, const Dims& axes) {
   const Value other_zeros = Select(
       Apply(kEqual, other_zero_count, 0), FullLike(wide, 1),
       OnlyWhere(Apply(kEqual, other_zero_count, 1), sum_of_others(OnlyWhere(is_zero, wide))));
-  return Cast(other_factors * other_zeros, x.dtype());
+  return Cast(Apply(kChain, other_zeros, other_factors), x.dtype());
 }
 
 Ties TiesOfReduce(Value extreme) {

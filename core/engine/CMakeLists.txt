@@ -7,7 +7,8 @@ gradwire_library(gradwire_engine
           direction.cc engine.cc errors.cc examples.cc explain.cc fetch.cc flat_vector.cc
           gathered_rows.cc gradient_check.cc gradient_set.cc jacobian.cc jacobian_compression.cc
           jacobian_function.cc jacobian_outline.cc jacobian_plan.cc measure.cc name_pattern.cc
-          non_finite.cc optimizer.cc optimizer_state.cc optimizer_step.cc parameter_set.cc schema.cc
+          non_finite.cc optimizer.cc optimizer_state.cc optimizer_step.cc parameter_set.cc
+          pattern_check.cc schema.cc
           self_check.cc table_run.cc tape.cc tensors.cc transaction.cc unrolled_call.cc
           update_rule.cc
   DEPS gradwire_device gradwire_graph gradwire_language gradwire_sets absl::cleanup

@@ -101,7 +101,7 @@ class Aligner {
     while (!taken_names_.insert(entry.name).second) {
       entry.name = absl::StrCat(sets_[set].name, ".", entry.name);
     }
-    others_.push_back({std::move(entry), schema.identities()[position]});
+    others_.emplace_back(std::move(entry), schema.identities()[position]);
   }
 
   // The first set's schema with the others among `rows`, which get their positions in it.

@@ -80,6 +80,7 @@ absl::StatusOr<std::vector<FetchedTensor>> Fetch(Engine& engine, const SetSnapsh
   if (!downloaded.ok()) return DeviceFailure(downloaded.status());
 
   std::vector<FetchedTensor> fetched;
+  fetched.reserve(exported.size());
   auto next = downloaded->begin();
   for (ExportedTensor& tensor : exported) {
     fetched.push_back(tensor.entry.is_present() ? ToFetched(std::move(tensor), std::move(*next++))

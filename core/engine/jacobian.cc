@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "core/base/status.h"
@@ -61,7 +62,7 @@ class JacobianRun {
     GW_ASSIGN_OR_RETURN(const auto plan,
                         JacobianPlan::Get(engine_, bound_, request_, outline_, task_, stats_));
     GW_ASSIGN_OR_RETURN(std::vector<Result> results, RunPasses(*plan));
-    if (task_.checks_pattern) GW_RETURN_IF_ERROR(CheckPattern(std::move(results.back())));
+    if (request_.pattern && FirstMismatch(results)) GW_RETURN_IF_ERROR(CheckThoroughly());
     GW_RETURN_IF_ERROR(DeliverValues(std::move(results.front())));
     GW_RETURN_IF_ERROR(DeliverPattern());
 
@@ -106,9 +107,9 @@ class JacobianRun {
   }
 
   absl::Status Compress(bool densifies) {
-    task_.checks_pattern = request_.pattern.has_value();
+    if (request_.pattern) task_.check = PatternCheck::kQuick;
     GW_ASSIGN_OR_RETURN(compression_, Compression::Get(engine_, outline_, request_, arguments_,
-                                                       densifies || task_.checks_pattern, stats_));
+                                                       densifies || request_.pattern, stats_));
     task_.side = compression_->side;
     task_.color_count = compression_->color_count;
     task_.table_types = compression_->table_types;
@@ -173,14 +174,15 @@ class JacobianRun {
     for (const Argument& table : Tables()) arguments.push_back(table);
     const std::vector<OutputRequest>& outputs = bound_.call.outputs;
     std::vector<Residence> residences;
+    residences.reserve(outputs.size() + own.size());
+    const bool delivers = first_color == 0 && task_.check != PatternCheck::kThorough;
     for (const OutputRequest& output : outputs) {
-      residences.push_back(
-          ResidenceFor(first_color == 0 ? output.destination : Destination::kDrop));
+      residences.push_back(ResidenceFor(delivers ? output.destination : Destination::kDrop));
     }
     residences.insert(residences.end(), own.begin(), own.end());
 
     GW_ASSIGN_OR_RETURN(std::vector<Result> results, Execute(pass, arguments, residences));
-    for (int i = 0; first_color == 0 && i < Count(outputs); ++i) {
+    for (int i = 0; delivers && i < Count(outputs); ++i) {
       Deliver(outputs[i], TypeOf(outputs[i]), std::move(results[i]), result_.call.outputs);
     }
     results.erase(results.begin(), results.begin() + Count(outputs));
@@ -195,7 +197,7 @@ class JacobianRun {
   absl::StatusOr<std::vector<Result>> RunPasses(const JacobianPlan& plan) {
     std::vector residences = {request_.into ? Residence::kDevice
                                             : ResidenceFor(request_.destination)};
-    if (task_.checks_pattern) residences.push_back(Residence::kHost);
+    if (request_.pattern) residences.push_back(Residence::kHost);
     if (plan.join == nullptr) return RunPass(*plan.pass, /*first_color=*/0, residences);
 
     std::vector<Argument> arguments = Tables();
@@ -207,13 +209,23 @@ class JacobianRun {
     return Execute(*plan.join, arguments, residences);
   }
 
-  absl::Status CheckPattern(Result first_mismatch) const {
-    const HostTensor tensor = {{DType::kInt64, {}},
-                               std::get<std::string>(std::move(first_mismatch))};
-    const int64_t line = tensor.ToIntegers()[0];
-    const bool is_row = task_.side == Side::kColumns;
-    if (line == (is_row ? outline_.row_count() : outline_.column_count())) return absl::OkStatus();
-    return InvalidRequest("the pattern is wrong: ", is_row ? "row " : "column ", line,
+  bool checks_rows() const { return task_.side == Side::kColumns; }
+
+  std::optional<int64_t> FirstMismatch(const std::vector<Result>& results) const {
+    const HostTensor tensor = {{DType::kInt64, {}}, std::get<std::string>(results.back())};
+    const int64_t first = tensor.ToIntegers()[0];
+    if (first == (checks_rows() ? outline_.row_count() : outline_.column_count())) return {};
+    return first;
+  }
+
+  absl::Status CheckThoroughly() {
+    task_.check = PatternCheck::kThorough;
+    GW_ASSIGN_OR_RETURN(const auto plan,
+                        JacobianPlan::Get(engine_, bound_, request_, outline_, task_, stats_));
+    GW_ASSIGN_OR_RETURN(const std::vector<Result> results, RunPasses(*plan));
+    const std::optional<int64_t> first = FirstMismatch(results);
+    if (!first) return absl::OkStatus();
+    return InvalidRequest("the pattern is wrong: ", checks_rows() ? "row " : "column ", *first,
                           " of the matrix has an entry that it lacks, or that it misplaces");
   }
 

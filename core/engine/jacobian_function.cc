@@ -153,6 +153,7 @@ Value JacobianFunction::TimesColumn(Value tangent) const {
 
 Value JacobianFunction::RowTimes(Value cotangent) const {
   std::vector<Value> by;
+  by.reserve(read_variables.size());
   for (const sparsity::Variable& variable : read_variables) by.push_back(variable.value);
   const std::vector<std::optional<Value>> gradients = Gradients(result, cotangent, by);
   std::vector<Value> pieces;

@@ -1,7 +1,6 @@
 #include "core/engine/jacobian_plan.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "core/autodiff/batch.h"
@@ -19,21 +18,9 @@ using Tables = std::vector<Value>;
 constexpr int64_t kMaxPasses = 4096;
 // The share of the device's memory that one pass's temporaries may take.
 constexpr int64_t kMemoryShare = 4;
-// Random directions that follow the colors, to check a client's pattern. One can miss by chance.
-constexpr int kProbeCount = 2;
 
 Value Integer(Graph& graph, int64_t value) {
   return Full(graph, {DType::kInt64, {}}, Scalar::OfInteger(value));
-}
-
-// The unit of the relative errors that rounding may cause. In float64 it leaves room to spare.
-double RoundingOf(Value result) {
-  const std::vector<bool> live = LiveNodes(result.graph(), {result});
-  for (NodeId id = 0; id < Count(live); ++id) {
-    const DType dtype = result.graph().node(id).type.dtype;
-    if (live[id] && ComputeType(dtype) == DType::kFloat32) return 0x1p-23;
-  }
-  return 0x1p-43;
 }
 
 // "Lines" are the colored columns or rows. The derivative along a direction has an element for each
@@ -46,8 +33,12 @@ class JacobianPlanner {
         forward_(task.side == sparsity::Side::kColumns),
         line_count_(forward_ ? outline.column_count() : outline.row_count()),
         crossing_count_(forward_ ? outline.row_count() : outline.column_count()),
-        probe_count_(task.checks_pattern ? kProbeCount : 0),
-        direction_count_(std::max<int64_t>(task.color_count + probe_count_, 1)) {}
+        checker_{.check = task.check,
+                 .side = task.side,
+                 .color_count = task.color_count,
+                 .dtype = outline.dtype(),
+                 .rounding = RoundingOf(outline.function.result)},
+        direction_count_(std::max<int64_t>(task.color_count + checker_.ProbeCount(), 1)) {}
 
   absl::StatusOr<std::shared_ptr<const JacobianPlan>> Build(Engine& engine, const BoundCall& bound,
                                                             const JacobianRequest& request,
@@ -109,20 +100,14 @@ class JacobianPlanner {
     return tables;
   }
 
-  Value Probe(Graph& graph, int number) const {
-    return 1 + Uniform(Integer(graph, number), Iota(graph, {line_count_}), outline_.dtype());
-  }
-
-  // The direction numbered by the scalar `number`. Past the last, it is zero.
+  // The direction numbered by the scalar `number`: a color, or after those a probe.
   Value Direction(Value number, const Tables& tables) const {
     Graph& graph = number.graph();
     const Value colors = tables.empty() ? Iota(graph, {line_count_}) : tables[Compression::kColors];
-    Value direction = Cast(Apply(kEqual, colors, number), outline_.dtype());
-    for (int probe = 0; probe < probe_count_; ++probe) {
-      const Value is_probe = Apply(kEqual, number, Integer(graph, task_.color_count + probe));
-      direction = Select(is_probe, Probe(graph, probe), direction);
-    }
-    return direction;
+    const Value direction = Cast(Apply(kEqual, colors, number), outline_.dtype());
+    if (task_.check == PatternCheck::kNone) return direction;
+    const Value count = Integer(graph, task_.color_count);
+    return Select(Apply(kLess, number, count), direction, checker_.Probe(number - count, tables));
   }
 
   std::vector<Value> Pass(const JacobianFunction& function, const Call& call) const {
@@ -136,6 +121,7 @@ class JacobianPlanner {
     const Value chunk = Batch({derivative}, {{first.id(), numbers}}, plan_.chunk_size)[0];
 
     std::vector<Value> outputs;
+    outputs.reserve(call.outputs.size());
     for (const OutputRequest& output : call.outputs) {
       outputs.push_back(function.unrolled.variable(output.name));
     }
@@ -167,7 +153,9 @@ class JacobianPlanner {
                                  tables[Compression::kPositions]);
     std::vector<Value> results = {
         Cast(type.shape.size() == 1 ? entries : Densified(entries, tables), type.dtype)};
-    if (task_.checks_pattern) results.push_back(FirstMismatch(derivatives, entries, tables));
+    if (task_.check != PatternCheck::kNone) {
+      results.push_back(checker_.FirstMismatch(derivatives, entries, tables));
+    }
     return results;
   }
 
@@ -180,39 +168,12 @@ class JacobianPlanner {
     return Reshape(Scatter(Combiner::kSum, zeros, places, entries), type.shape);
   }
 
-  // Compares the true derivative along each probe with the product of the entries and the probe.
-  Value FirstMismatch(Value derivatives, Value entries, const Tables& tables) const {
-    Graph& graph = entries.graph();
-    const Value lines = tables[forward_ ? Compression::kColumns : Compression::kRows];
-    const Value crossings = tables[forward_ ? Compression::kRows : Compression::kColumns];
-    const Value zeros = Full(graph, {entries.dtype(), {crossing_count_}}, 0.0);
-    const auto sum = [&](Value terms) { return Scatter(Combiner::kSum, zeros, crossings, terms); };
-
-    // Terms that cancel leave errors larger than their sum, so the largest sum has a say too.
-    const Value sizes = sum(Apply(kAbs, entries));
-    const Value is_finite = Apply(kLess, sizes, INFINITY);
-    const Value largest = Reduce(Combiner::kMax, Select(is_finite, sizes, zeros), {0});
-    const Value tolerance = RoundingOf(outline_.function.result) * (1024 * sizes + 64 * largest);
-
-    Value agrees = Full(graph, {DType::kBool, {}}, 1.0);
-    for (int probe = 0; probe < probe_count_; ++probe) {
-      const Window row = {{task_.color_count + probe, 0}, {1, 1}};
-      const Value truth = Reshape(Slice(derivatives, row, {1, crossing_count_}), {crossing_count_});
-      const Value error = truth - sum(entries * Gather(Probe(graph, probe), lines));
-      agrees = Apply(kAnd, agrees, Apply(kLessEqual, Apply(kAbs, error), tolerance));
-    }
-    const Value none = Integer(graph, crossing_count_);
-    const Value fails = Apply(kAnd, is_finite, Apply(kNot, agrees));
-    const Value failing = Select(fails, Iota(graph, {crossing_count_}), none);
-    return Apply(kMinimum, Reduce(Combiner::kMin, failing, {0}), none);
-  }
-
   const JacobianOutline& outline_;
   const JacobianTask& task_;
   const bool forward_;
   const int64_t line_count_;
   const int64_t crossing_count_;
-  const int probe_count_;
+  const PatternChecker checker_;
   const int64_t direction_count_;
   JacobianPlan plan_;
 };
@@ -223,7 +184,7 @@ absl::StatusOr<std::shared_ptr<const JacobianPlan>> JacobianPlan::Get(
     Engine& engine, const BoundCall& bound, const JacobianRequest& request,
     const JacobianOutline& outline, const JacobianTask& task, CallStats& stats) {
   PlanKey key = outline.key;
-  key.Add(task.side, task.color_count, task.checks_pattern, task.values_type, task.chunk_size,
+  key.Add(task.side, task.color_count, task.check, task.values_type, task.chunk_size,
           task.table_types.size());
   for (const TensorType& type : task.table_types) key.Add(type);
   return engine.jacobian_plans().Get(key.bytes(), stats, [&] {

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/engine/jacobian_outline.h"
+#include "core/engine/pattern_check.h"
 
 namespace gradwire {
 
@@ -14,7 +15,7 @@ struct JacobianTask {
   sparsity::Side side = sparsity::Side::kColumns;
   int64_t color_count = 0;              // In a dense matrix, each line has a color of its own.
   std::vector<TensorType> table_types;  // A Compression's. None for a dense matrix.
-  bool checks_pattern = false;
+  PatternCheck check = PatternCheck::kNone;
   TensorType values_type;  // The whole matrix, or a vector of its entries.
   int64_t chunk_size = 0;
 };

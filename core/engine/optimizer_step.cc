@@ -180,6 +180,7 @@ class StepRun {
   // The results are the parameter, any master, and the state.
   absl::Status AddRule() {
     std::vector<double> steps;
+    steps.reserve(positions_.size());
     for (const int position : positions_) {
       steps.push_back(static_cast<double>(histories_[position].step_count + 1));
     }

@@ -91,7 +91,8 @@ absl::StatusOr<std::vector<int>> Schema::Select(const Names& names, bool only_fl
                             ", and only float tensors have gradients");
     }
     GW_RETURN_IF_ERROR(CheckName(name));
-    if ((trials += size()) > kMaxPatternTrials) {
+    trials += size();
+    if (trials > kMaxPatternTrials) {
       return Failure(Reason::kLimitExceeded, "the patterns times the tensors are more than ",
                      kMaxPatternTrials, ": list the names themselves");
     }

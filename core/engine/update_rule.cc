@@ -67,7 +67,7 @@ absl::Status UpdateRule::CheckCustom(const Program& program) const {
   }
   absl::flat_hash_set<absl::string_view> taken(kReservedNames.begin(), kReservedNames.end());
   Names names(state_names_.begin(), state_names_.end());
-  for (const auto& [name, value] : definition_.settings) names.push_back(name);
+  for (const auto& [name, value] : definition_.settings) names.emplace_back(name);
   for (const absl::string_view name : names) {
     if (name.empty() || name.size() > kMaxNameBytes || absl::StrContains(name, '.')) {
       return InvalidRequest(Quote(name), " cannot name a rule's state or setting");

@@ -106,6 +106,7 @@ class StageBuilder {
     if (known != nullptr) return *known;
 
     std::vector<std::string> outputs;
+    outputs.reserve(stage_.outputs.size());
     for (const TableStage::Output& output : stage_.outputs) outputs.emplace_back(output.name);
     auto trace = stage_.program->UnrollEntry(ScopeOf(row), outputs);
     if (!trace.ok()) {

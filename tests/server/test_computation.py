@@ -172,3 +172,15 @@ def test_inline_and_dropped_results_leave_no_handle(server, client):
     assert "tensors" not in dropped
     assert not reply.get("outputs")
     assert client.info().handle_count == handle_count
+
+
+def test_random_numbers_are_the_same_on_both_devices(client, cpu_client):
+    text = "y = stack([normal(5000), uniform(5000), dropout(ones(5000), 0.3)])"
+    here, there = (each.graph(text).evaluate(seed=1).outputs["y"] for each in (client, cpu_client))
+    np.testing.assert_array_equal(here, there)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_a_narrow_uniform_stays_below_one(client, dtype):
+    graph = client.graph(f"y = float32(max(uniform(20000, {dtype})))")
+    assert 0.99 < graph.evaluate(seed=0).outputs["y"] < 1

@@ -252,6 +252,38 @@ def test_a_given_pattern_may_be_tighter_than_the_graph_shows(cpu_client):
         graph.jacobian({"x": x}, {"a": changed}, pattern=a)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("first", ["1e20 * x[:1]", "sqrt(x[:1] - 1)"])
+def test_a_huge_row_hides_no_mistake_in_a_pattern(client, dtype, first):
+    graph, x = client.graph(f"f = concat([{first}, x[1:] * x[:-1]])"), {"x": np.ones(6, dtype)}
+    right = np.eye(6) + np.eye(6, k=-1)
+    found = graph.jacobian(x, pattern=right, outputs="f")
+    assert_matrix(found.jacobian[1:], right[1:])
+    assert list(found.outputs["f"][1:]) == [1] * 5
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "the pattern is wrong: row 1 "):
+        graph.jacobian(x, pattern=np.eye(6))
+
+
+def test_a_row_with_an_infinity_is_checked_in_its_other_colors(client):
+    graph, pattern = client.graph("f = sqrt(x) + roll(x, 1)"), np.eye(3) + np.eye(3, k=-1)
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "the pattern is wrong"):
+        graph.jacobian({"x": [0.0, 1.0, 1.0]}, pattern=pattern, column_colors=[0, 1, 2])
+
+
+@pytest.mark.parametrize("chunk_size", [None, 5])
+def test_rounding_errors_dont_fail_a_right_pattern(client, chunk_size):
+    x = {
+        "x": np.random.default_rng(3).normal(size=(40, 4)).astype(np.float32)
+        + np.float32([14, 0, 0, 0])
+    }
+    blocks = np.kron(np.eye(40), np.ones((4, 4)))
+    saturated, loss = client.graph("f = softmax(x)"), client.graph("f = sum(logsumexp(x, 1))")
+    options = {"pattern": blocks, "chunk_size": chunk_size}
+    found = saturated.jacobian(x, **options).jacobian
+    assert_matrix(found, saturated.jacobian(x).jacobian, 1e-4, 1e-6)
+    assert_matrix(loss.hessian(x, **options).hessian, loss.hessian(x).hessian, 1e-4, 1e-6)
+
+
 def test_given_colors_are_used_or_refused(cpu_client):
     graph = cpu_client.graph(STEP)
     for colors in ({"column_colors": [1, 2, 3] * 2}, {"row_colors": [7, 8, 9, 7, 8]}):

@@ -106,14 +106,20 @@ Value RandomSource::Draw(const Shape& shape, std::optional<DType> dtype) {
 }
 
 Tensor RandomSource::Uniform(const Shape& shape, std::optional<DType> dtype) {
-  return Drawn(Draw(shape, dtype), dtype);
+  const Value draws = Draw(shape, dtype);
+  if (dtype != DType::kFloat16 && dtype != DType::kBFloat16) return Drawn(draws, dtype);
+  // Rounding to the nearest would give 1.
+  const double levels = dtype == DType::kFloat16 ? 0x1p11 : 0x1p8;
+  return Drawn(Apply(kFloor, draws * levels) / levels, dtype);
 }
 
-// Box and Muller's transform.
+// Box and Muller's transform. The devices' functions differ in their last bits, which rounding from
+// float64 takes away.
 Tensor RandomSource::Normal(const Shape& shape, std::optional<DType> dtype) {
-  const Value radius = Apply(kSqrt, -2 * Apply(kLog1p, -Draw(shape, dtype)));
-  const Value angle = 2 * std::numbers::pi * Draw(shape, dtype);
-  return Drawn(radius * Apply(kCos, angle), dtype);
+  const Value first = Draw(shape, dtype);
+  const Value radius = Apply(kSqrt, -2 * Apply(kLog1p, -Cast(first, DType::kFloat64)));
+  const Value angle = 2 * std::numbers::pi * Cast(Draw(shape, dtype), DType::kFloat64);
+  return Drawn(Cast(radius * Apply(kCos, angle), first.dtype()), dtype);
 }
 
 Tensor RandomSource::Dropout(const Tensor& x, const Tensor& rate) {

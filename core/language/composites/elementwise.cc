@@ -149,8 +149,9 @@ Tensor TanhGelu(const Tensor& x) {
   constexpr double kCubicWeight = 0.044715;
   constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   const Tensor real = ToFloat(x);
-  const Value v = real.value;
-  return real.With(v * Apply(kSigmoid, kScale * (v + kCubicWeight * v * v * v)));
+  // The sigmoid is flat well before this, and the cube may overflow after.
+  const Value v = Apply(kMinimum, Apply(kMaximum, real.value, -30), 30);
+  return real.With(real.value * Apply(kSigmoid, kScale * (v + kCubicWeight * v * v * v)));
 }
 
 Tensor Silu(const Tensor& x) { return Binary(kMultiply, x, Unary(kSigmoid, x)); }

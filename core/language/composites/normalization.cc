@@ -25,14 +25,25 @@ Tensor Centred(const Tensor& x, const Dims& axes) {
 
 Tensor MeanSquare(const Tensor& x, const Dims& axes) { return Mean(Square(x), {axes, true}); }
 
-Tensor OverRoot(const Tensor& x, const Tensor& variance, double eps) {
+double Checked(double eps) {
   if (std::isnan(eps) || eps < 0) Fail("expected an eps that is not negative, found ", eps);
-  return Binary(kMultiply, x, Rsqrt(variance.With(variance.value + eps)));
+  return eps;
+}
+
+Tensor OverRoot(const Tensor& x, const Tensor& variance, double eps) {
+  return Binary(kMultiply, x, Rsqrt(variance.With(variance.value + Checked(eps))));
+}
+
+// x / sqrt(mean(x * x) + eps), even where the squares would overflow.
+Tensor OverOwnRoot(const Tensor& x, const Dims& axes, double eps) {
+  const Value shrink = 1 / Apply(kMaximum, ScaleForSquares(x, axes), 1);
+  const Tensor small = x.With(x.value * shrink);
+  const Value variance = MeanSquare(small, axes).value + Checked(eps) * shrink * shrink;
+  return Binary(kMultiply, small, Rsqrt(x.With(variance)));
 }
 
 Tensor Standardised(const Tensor& x, const Dims& axes, double eps) {
-  const Tensor centred = Centred(x, axes);
-  return OverRoot(centred, MeanSquare(centred, axes), eps);
+  return OverOwnRoot(Centred(x, axes), axes, eps);
 }
 
 Tensor ScaleAndShift(Tensor x, const Affine& affine) {
@@ -106,7 +117,7 @@ Tensor RmsNorm(const Tensor& x, const std::optional<Tensor>& scale, std::optiona
   const Tensor real = Promoted(x, affine);
   const double epsilon = real.dtype == DType::kFloat64 ? std::numeric_limits<double>::epsilon()
                                                        : std::numeric_limits<float>::epsilon();
-  return ScaleAndShift(OverRoot(real, MeanSquare(real, over), eps.value_or(epsilon)), affine);
+  return ScaleAndShift(OverOwnRoot(real, over, eps.value_or(epsilon)), affine);
 }
 
 Tensor GroupNorm(const Tensor& x, int64_t groups, const Affine& affine, double eps) {
@@ -123,7 +134,11 @@ Tensor BatchNorm(const Tensor& x, const std::optional<Statistics>& statistics, c
                  double eps) {
   const Affine by_channel = ByChannel(affine, x);
   const Tensor real = Promoted(x, affine);
-  if (!statistics) return ScaleAndShift(Standardised(real, BatchAxes(x), eps), by_channel);
+  if (!statistics) {
+    // Not Standardised, whose guard would here take one more pass over memory.
+    const Tensor centred = Centred(real, BatchAxes(x));
+    return ScaleAndShift(OverRoot(centred, MeanSquare(centred, BatchAxes(x)), eps), by_channel);
+  }
   const auto [mean, variance] = ByChannel(*statistics, x);
   return ScaleAndShift(OverRoot(Binary(kSubtract, real, mean), variance, eps), by_channel);
 }

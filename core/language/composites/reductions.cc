@@ -161,6 +161,10 @@ Tensor Norm(const Tensor& x, const Over& over) {
   return real.With(reduction.Finish(RootOfSquares(real.value, reduction, 1)));
 }
 
+Value ScaleForSquares(const Tensor& x, const Dims& axes) {
+  return ScaleForSquares(x.value, Reduction(x, {axes}));
+}
+
 Tensor LogSumExp(const Tensor& x, const Over& over) {
   const Tensor real = ToFloat(x);
   const Reduction reduction(x, over);

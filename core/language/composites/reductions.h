@@ -29,6 +29,8 @@ Tensor Var(const Tensor& x, const Over& over, double ddof);
 Tensor Std(const Tensor& x, const Over& over, double ddof);
 // The 2-norm of the elements.
 Tensor Norm(const Tensor& x, const Over& over);
+// What to divide the float x by so that its squares stay in range: 1, unless it is huge or tiny.
+Value ScaleForSquares(const Tensor& x, const Dims& axes);
 Tensor LogSumExp(const Tensor& x, const Over& over);
 
 // The result has the shape of x, whatever `over.keep_dims` is.

@@ -80,7 +80,7 @@ Object CallGrad(Args args) {
     }
     first = std::min(first, by.back().id());
   }
-  context.Charge((y.value.id() - first) / 8);
+  context.Charge(y.value.id() - first);
   const std::vector<std::optional<Value>> gradients = Gradients(y.value, cotangent, by);
   for (int i = 0; i < Count(items); ++i) {
     const Tensor x = std::get<Tensor>(items[i]);

@@ -46,7 +46,7 @@ class StatementParser {
   }
 
   void ParseLine(Block& block, Within within) {
-    if (tokens_.Accept("def")) return block.push_back(ParseDef());
+    if (tokens_.Peek().Is("def") || tokens_.Peek().Is("@")) return block.push_back(ParseDef());
     if (tokens_.Accept("for")) return block.push_back(ParseFor(within));
     if (tokens_.Accept("if")) return block.push_back(ParseIf(within));
     ParseSimpleStatements(block, within);
@@ -74,14 +74,25 @@ class StatementParser {
   }
 
   const Statement* ParseDef() {
+    std::vector<const Expression*> decorators;
+    while (tokens_.Accept("@")) {
+      decorators.push_back(expressions_.ParseExpression());
+      tokens_.Expect(Token::Kind::kNewline, "the end of the decorator's line");
+    }
+    tokens_.Expect("def");
     const Token& name = tokens_.Expect(Token::Kind::kName, "the function's name");
     tokens_.Expect("(");
     Definition* definition = expressions_.ParseParameters(name.text, ")");
     if (tokens_.Accept("->")) expressions_.ParseExpression();
     definition->body = ParseBlock({.function = true});
-    Expression* lambda = expressions_.Make(Expression::Kind::kLambda, name.location);
-    lambda->definition = definition;
-    return Make(Kind::kAssign, {expressions_.MakeNamed(Expression::Kind::kName, name), lambda});
+    Expression* function = expressions_.Make(Expression::Kind::kLambda, name.location);
+    function->definition = definition;
+    for (; !decorators.empty(); decorators.pop_back()) {
+      Expression* call = expressions_.Make(Expression::Kind::kCall, decorators.back()->location);
+      call->operands = {decorators.back(), function};
+      function = call;
+    }
+    return Make(Kind::kAssign, {expressions_.MakeNamed(Expression::Kind::kName, name), function});
   }
 
   const Statement* ParseFor(Within within) {
@@ -123,6 +134,10 @@ class StatementParser {
     std::vector<const Expression*> parts = {expressions_.ParseExpressionList()};
     if (const std::optional<Operator> op = AugmentedBy(tokens_.Peek())) {
       return ParseAugment(parts[0], *op, within);
+    }
+    if (parts[0]->kind == Expression::Kind::kName && tokens_.Accept(":")) {
+      expressions_.ParseExpression();  // An annotation.
+      if (!tokens_.Peek().Is("=")) return Make(Kind::kPass);
     }
     while (tokens_.Accept("=")) {
       const Expression& target = *parts.back();

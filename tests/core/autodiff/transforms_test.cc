@@ -35,6 +35,7 @@ struct Subject {
   }
   std::vector<Seed> RandomSeeds() {
     std::vector<Seed> seeds;
+    seeds.reserve(by.size());
     for (const Value x : by) seeds.push_back({x, RandomInput(x.shape())});
     return seeds;
   }
@@ -62,6 +63,7 @@ struct Subject {
   HostTensor OnDevice(Device& device, Value y) const {
     CallStats stats;
     std::vector<Argument> arguments;
+    arguments.reserve(inputs.size());
     for (const HostTensor& input : inputs) arguments.emplace_back(absl::string_view(input.bytes));
     const auto executable = device.Load(Compile(*trace.graph, {y}).value(), {}, stats).value();
     return {y.type(),

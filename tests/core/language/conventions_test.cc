@@ -223,6 +223,8 @@ TEST(StabilityTest, LargeArgumentsDontOverflow) {
   ExpectSlopes("attention([[1]], x[:, None], x[:, None])", {-1000, 1000}, {0, 1});
   ExpectHessian("softplus(x) + log_sigmoid(x) + sigmoid(x) + silu(x) + gelu(x) + logsumexp(x)",
                 {-1000, 1000}, {{0, 0}, {0, 0}});
+  ExpectSlopes("gelu(x) + gelu(x, 'tanh')", {-1e200, 1e200}, {0, 2});
+  ExpectHessian("gelu(x) + gelu(x, 'tanh')", {-1e200, 1e200}, {{0, 0}, {0, 0}});
 }
 
 TEST(StabilityTest, NormsSurviveSquaresThatDont) {
@@ -233,6 +235,16 @@ TEST(StabilityTest, NormsSurviveSquaresThatDont) {
     ExpectSlopes("norm(x)", x, {0.6, 0.8});
     ExpectSlopes("std(x)", x, {-0.5, 0.5});
   }
+}
+
+TEST(StabilityTest, NormalisationsSurviveSquaresThatOverflow) {
+  for (const std::string x :
+       {"x = array([-1e200, 7e200], float64)", "x = array([-1e20, 7e20], float32)"}) {
+    EXPECT_TRUE(Gives(
+        x + "\ny = round(100 * stack([rms_norm(x), layer_norm(x), group_norm(x[None], 1)[0]]))",
+        "[[-20., 140], [-100, 100], [-100, 100]]"));
+  }
+  ExpectSlopes("rms_norm(1e200 * x)[0]", {1, 7}, {0.196, -0.028});
 }
 
 TEST(StabilityTest, MinusInfinityMasksAClass) {
@@ -255,6 +267,7 @@ TEST(StabilityTest, NanIsNotHidden) {
 TEST(ZeroTest, ProductsAndPowersHaveTheirTrueSlopes) {
   ExpectSlopes("prod(x)", {2, 0, 3}, {0, 6, 0});
   ExpectSlopes("prod(x)", {0, 0, 3}, {0, 0, 0});
+  ExpectSlopes("prod(x)", {0, 0, 1e200, 1e200}, {0, 0, 0, 0});
   ExpectSlopes("x ** array([0, 1, 2, 3])", {0, 0, 0, 0}, {0, 1, 0, 0});
   ExpectSlopes("x ** 0 + x ** 1 + x ** 2 + x ** 3 + x ** 4 + x ** 5 + x ** 1.5", {0}, {1});
   ExpectSlopes("0 ** x", {2}, {0});

@@ -105,6 +105,10 @@ TEST(AssignmentTest, UnpacksAndChains) {
   EXPECT_TRUE(Gives("a, b = x\ny = b - a", "[3, 3, 3]", {{"x", Counting({2, 3})}}));
 }
 
+TEST(AssignmentTest, IgnoresAnnotations) {
+  EXPECT_TRUE(Gives("a: Array\nb: list[int] = [1, 2]\nif b[0]: y: Array = b", "[1, 2]"));
+}
+
 TEST(AssignmentTest, AugmentsWithEveryOperator) {
   EXPECT_TRUE(Gives(
       "y = 5; y += 2; y -= 1; y *= 3; y //= 4; y **= 2; y %= 9; y |= 8; y &= 13; y /= 2", "6.5"));
@@ -150,6 +154,13 @@ TEST(FunctionTest, TakesDefaultsKeywordsAndStars) {
       Gives("def f(a, b=2, c=3): return 100 * a + 10 * b + c\n"
             "y = f(1), f(1, c=5), f(c=1, b=0, a=4), f(*[7, 8])",
             "[123, 125, 401, 783]"));
+}
+
+TEST(FunctionTest, DecoratorsApplyFromTheNearest) {
+  EXPECT_TRUE(
+      Gives("def then(digit): return lambda f: lambda v: 10 * f(v) + digit\n"
+            "@then(3)\n@checkpoint\n@then(2)\ndef f(v): return v\ny = f(1)",
+            "123"));
 }
 
 TEST(FunctionTest, LocalsStayLocalAndGlobalsAreReadAtTheCall) {
