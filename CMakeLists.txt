@@ -9,6 +9,7 @@ include(cmake/targets.cmake)
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
 include(cmake/cuda_headers.cmake)
+include(cmake/precompiled_headers.cmake)
 
 add_subdirectory(core)
 add_subdirectory(proto)

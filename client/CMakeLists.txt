@@ -4,7 +4,8 @@ gradwire_library(gradwire_client
           cpp/pipeline.cc cpp/reference.cc cpp/run.cc cpp/sets.cc cpp/stream_queue.cc cpp/tensor.cc
           cpp/transfer.cc cpp/wire.cc
   DEPS absl::span absl::statusor absl::strings absl::time
-  PRIVATE_DEPS gradwire_proto absl::cord absl::function_ref absl::synchronization)
+  PRIVATE_DEPS gradwire_proto absl::cord absl::function_ref absl::synchronization
+  PRECOMPILED gradwire_rpc_headers)
 target_include_directories(gradwire_client
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/cpp/include>)
 

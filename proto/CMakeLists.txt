@@ -6,6 +6,11 @@ if(NOT Protobuf_FOUND)
 endif()
 find_package(gRPC CONFIG REQUIRED GLOBAL)
 
+gradwire_precompiled(gradwire_rpc_headers
+  <google/protobuf/generated_message_reflection.h> <google/protobuf/map_entry.h>
+  <google/protobuf/map_field_inl.h> <google/protobuf/message.h> <grpcpp/grpcpp.h>)
+target_link_libraries(gradwire_rpc_headers PRIVATE gRPC::grpc++ protobuf::libprotobuf)
+
 set(protos algebra batch computation derivatives diagnosis errors gradients graph info jacobian
            lifetime optimizer parameters retry service stats tensor transfer)
 list(TRANSFORM protos PREPEND gradwire/v1/)
@@ -29,6 +34,7 @@ add_custom_command(
 add_library(gradwire_proto STATIC ${headers} ${sources})
 target_include_directories(gradwire_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
 target_link_libraries(gradwire_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+target_precompile_headers(gradwire_proto REUSE_FROM gradwire_rpc_headers)
 
 # No code refers to the object that registers the service's descriptor, which reflection needs, so
 # linkers would drop it. Compiled together with the stubs, it comes along with them.

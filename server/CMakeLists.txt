@@ -16,7 +16,8 @@ gradwire_library(gradwire_server
   DEPS gradwire_engine gradwire_proto
   PRIVATE_DEPS gradwire_cpu gradwire_cuda gradwire_health_proto CLI11::CLI11
                gRPC::grpc++_reflection prometheus-cpp::core PkgConfig::httplib PkgConfig::xxhash
-               absl::random_random spdlog::spdlog)
+               absl::random_random spdlog::spdlog
+  PRECOMPILED gradwire_rpc_headers)
 target_compile_definitions(gradwire_server PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
 
 gradwire_executable(gradwire-server SOURCES main.cc DEPS gradwire_server gradwire_error_info_proto)

@@ -1,5 +1,11 @@
 find_package(GTest REQUIRED)
 
+# Test bodies do no heavy work themselves, and unoptimised they build in half the time.
+set(GRADWIRE_TEST_OPTIONS -O0)
+gradwire_precompiled(gradwire_test_headers <gmock/gmock.h> <gtest/gtest.h> <random> <thread>)
+target_link_libraries(gradwire_test_headers PRIVATE GTest::gmock)
+target_compile_options(gradwire_test_headers PRIVATE ${GRADWIRE_TEST_OPTIONS})
+
 add_subdirectory(support)
 if(GRADWIRE_HAS_CUDA)
   add_subdirectory(cuda_sim)

@@ -18,7 +18,8 @@ gradwire_library(gradwire_cpu
           view.cc simd/conversions.cc simd/maps.cc simd/reducers.cc simd/scalar_math.cc simd/strand.cc
   DEPS gradwire_device
   PRIVATE_DEPS gradwire_highway PkgConfig::SLEEF PkgConfig::OPENBLAS ${DNNL_LIBRARY}
-               OpenMP::OpenMP_CXX Threads::Threads)
+               OpenMP::OpenMP_CXX Threads::Threads
+  PRECOMPILED OWN)
 
 # A value must have the same bits wherever it is computed, so the compiler may not fuse arithmetic.
 # Nothing reads floating-point flags or errno, and buffers are read as whatever type they now hold.

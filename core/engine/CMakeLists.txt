@@ -14,3 +14,6 @@ gradwire_library(gradwire_engine
   DEPS gradwire_device gradwire_graph gradwire_language gradwire_sets absl::cleanup
        absl::function_ref gradwire_sparsity
   PRIVATE_DEPS gradwire_autodiff gradwire_compiler absl::cord absl::random_random PkgConfig::xxhash)
+
+# GCC 12 merges the identical code of two kinds of absl::InlinedVector, and then mistakes their sizes.
+set_source_files_properties(accumulate.cc PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)

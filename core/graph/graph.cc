@@ -65,7 +65,9 @@ size_t Graph::NodeHash::operator()(const Node* node) const {
 // Most nodes come right after their latest operand. They are found there, and stay out of the hash
 // table, whose cache misses would otherwise be most of the cost of a long graph.
 Value Graph::Add(Node node) {
-  ++request_count_;
+  constexpr int64_t kWindowWork = 3;
+  constexpr int64_t kInsertionWork = 3;
+  work_ += 1 + kWindowWork * std::ssize(node.windows);
   const NodeId id = size();
   const NodeId after_operands =
       node.operands.empty() ? 0 : *std::max_element(node.operands.begin(), node.operands.end()) + 1;
@@ -85,6 +87,7 @@ Value Graph::Add(Node node) {
     // Growing visits every node in the table again, so it is done in long strides.
     if (2 * interned_.size() > interned_.capacity()) interned_.reserve(6 * interned_.size());
     interned_.emplace(&added, id);
+    work_ += kInsertionWork;
   }
   return {this, id};
 }

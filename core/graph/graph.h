@@ -134,8 +134,8 @@ class Graph {
   int32_t AddIndexSite(IndexSite site);
 
   int size() const { return static_cast<int>(nodes_.size()); }
-  // How often Add was called, whether or not the node was new: a measure of the work done.
-  int64_t request_count() const { return request_count_; }
+  // The work that Add has done, for new nodes or not, in units of about one plain call.
+  int64_t work() const { return work_; }
   const Node& node(NodeId id) const { return nodes_[id]; }
   const std::vector<TensorType>& inputs() const { return inputs_; }
   const std::vector<HostTensor>& literals() const { return literals_; }
@@ -157,7 +157,7 @@ class Graph {
   std::vector<TensorType> inputs_;
   std::vector<HostTensor> literals_;
   std::vector<IndexSite> index_sites_;
-  int64_t request_count_ = 0;
+  int64_t work_ = 0;
 };
 
 inline const Node& Value::node() const { return graph_->node(id_); }

@@ -13,7 +13,7 @@ inline constexpr int kMaxNesting = 200;
 // The same while unrolling, summed over the calls in progress. It bounds the native stack.
 inline constexpr int kMaxUnrollDepth = 500;
 // A step is about one evaluated expression. Steps bound both the time and the memory of unrolling.
-inline constexpr int64_t kMaxSteps = 20'000'000;
+inline constexpr int64_t kMaxSteps = 14'000'000;
 // Leaves room in a graph for the derivatives.
 inline constexpr int kMaxTraceNodes = 1'000'000;
 inline constexpr int64_t kMaxListSize = 1'000'000;

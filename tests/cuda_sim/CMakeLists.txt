@@ -28,6 +28,7 @@ stand_in(gradwire_cuda_sim_driver libcuda.so.1
   ptx/declaration.cc ptx/float_instructions.cc ptx/integer_instructions.cc ptx/kernel_builder.cc
   ptx/launch.cc ptx/memory_instructions.cc ptx/module.cc ptx/move_instructions.cc ptx/statement.cc
   ptx/tokens.cc ptx/warp.cc)
+target_precompile_headers(gradwire_cuda_sim_driver PRIVATE ${GRADWIRE_COMMON_HEADERS})
 
 stand_in(gradwire_cuda_sim_cublas libcublas.so.13 cublas/cublas_api.cc cublas/gemm.cc)
 target_link_libraries(gradwire_cuda_sim_cublas PRIVATE gradwire_cuda_sim_driver)

@@ -7,8 +7,7 @@ namespace gradwire::language {
 namespace {
 
 constexpr int64_t kStepsPerItem = 3;
-// Asking for a node takes as long whether or not the graph has it already.
-constexpr int64_t kStepsPerNodeRequest = 5;
+constexpr int64_t kStepsPerGraphWork = 5;
 
 }  // namespace
 
@@ -24,7 +23,7 @@ std::vector<Trace::Place> Context::TakePlaces() {
 
 void Context::Charge(int64_t steps) {
   steps_ += steps;
-  if (steps_ + graph_.request_count() * kStepsPerNodeRequest > kMaxSteps) {
+  if (steps_ + graph_.work() * kStepsPerGraphWork > kMaxSteps) {
     Refuse("unrolling takes more than ", kMaxSteps, " steps");
   }
   if (graph_.size() > kMaxTraceNodes) {

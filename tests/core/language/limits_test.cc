@@ -133,8 +133,7 @@ TEST(LimitTest, Steps) {
 }
 
 TEST(LimitTest, Operations) {
-  ExpectRefused("y = x\nfor i in range(900000): y = (y + x) * x - x",
-                "more than 1000000 operations");
+  ExpectRefused("y = x\nfor i in range(900000): y = layer_norm(y)", "more than 1000000 operations");
 }
 
 TEST(LimitTest, ListSize) {
