@@ -4,3 +4,5 @@ gradwire_test(backends_test
   DEPS gradwire_cpu gradwire_cuda gradwire_test_support
   LABELS gpu)
 target_compile_definitions(backends_test PRIVATE GRADWIRE_HAS_CUDA=$<BOOL:${GRADWIRE_HAS_CUDA}>)
+# The longest, so CTest starts it first.
+set_tests_properties(backends_test PROPERTIES COST 100)
