@@ -78,6 +78,8 @@ class Channel:
         self.upload = self._transfers.stream_unary(_path("Upload"))
         self.download: grpc.UnaryStreamMultiCallable[bytes, bytes]
         self.download = self._transfers.unary_stream(_path("Download"))
+        self.import_onnx: grpc.StreamStreamMultiCallable[bytes, bytes]
+        self.import_onnx = self._transfers.stream_stream(_path("ImportOnnx"))
 
     def send(
         self, request: Any, reply_type: type[Reply], attempts: Attempts | None = None

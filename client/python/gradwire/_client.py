@@ -19,7 +19,9 @@ from gradwire._errors import invalid
 from gradwire._gradients import Entries, GradientSet, send_gradients
 from gradwire._graph import Graph
 from gradwire._handle import Names, name_list
+from gradwire._model_files import FilePath, Model, ModelFiles
 from gradwire._one_call import gradient_in_one_call
+from gradwire._onnx import import_model
 from gradwire._optimizer import Optimizer
 from gradwire._parameters import Parameters, create_parameters, names_in, send_parameters
 from gradwire._pending import Pending
@@ -29,7 +31,7 @@ from gradwire._stats import Stats
 from gradwire._stream import Stream
 from gradwire._tensors import to_arrays
 from gradwire._values import Constants, int64
-from gradwire.v1 import gradients_pb2, graph_pb2, info_pb2, parameters_pb2
+from gradwire.v1 import gradients_pb2, graph_pb2, info_pb2, onnx_pb2, parameters_pb2
 
 _DEFAULT_ADDRESS = "127.0.0.1:50051"
 _NAMES_PER_PAGE = 1000
@@ -146,6 +148,34 @@ class Client(Algebra):
         request = graph_pb2.CreateGraphRequest(text=text, lifetime=lifetime(name, exist_ok))
         reply = connection.submit(request, graph_pb2.CreateGraphResponse, request_id)
         return Graph(connection, connection.claim(reply, lambda it: it.graph, name=name))
+
+    def import_onnx(
+        self,
+        model: Model,
+        *,
+        then: str = "",
+        frozen: Names = (),
+        name: str | None = None,
+        graph_name: str | None = None,
+        data_folder: FilePath | None = None,
+        request_id: str | None = None,
+    ) -> tuple[Graph, Parameters]:
+        """Makes a graph of an ONNX model, and a parameter set of its initializers.
+
+        Args:
+            model: The file's path, its bytes, or an `onnx.ModelProto`.
+            then: Text in the graph language that runs after the model, such as a loss.
+            frozen: Initializers to freeze, beside running statistics and operators' settings.
+            name, graph_name: Share the parameters, and the graph.
+            data_folder: Where external data is. The default is the folder of the model's file.
+        """
+        header = onnx_pb2.ImportOnnxHeader(
+            then=then,
+            frozen=name_list(frozen),
+            graph_lifetime=lifetime(graph_name),
+            parameters_lifetime=lifetime(name),
+        )
+        return import_model(self._connection, ModelFiles(model, data_folder), header, request_id)
 
     def accumulator(
         self,

@@ -122,11 +122,15 @@ class Connection:
 
     def fill_in(self, request: Any) -> None:
         fields = request.DESCRIPTOR.fields_by_name
-        if "lifetime" in fields and not request.lifetime.name:
-            request.lifetime.lease = self._lease.handle
+        if "lifetime" in fields:
+            self.lease_unless_named(request.lifetime)
         if "format" in fields:
             request.format.encoding = tensor_pb2.ENCODING_BYTES
             request.format.max_bytes = request.format.max_bytes or MAX_MESSAGE_BYTES
+
+    def lease_unless_named(self, life: lifetime_pb2.Lifetime) -> None:
+        if not life.name:
+            life.lease = self._lease.handle
 
     def claim(
         self,

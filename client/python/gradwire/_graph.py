@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Unpack
 
 from gradwire._backward import BackwardRun, Cotangent
@@ -13,11 +14,21 @@ from gradwire._jacobian import JacobianCalls
 from gradwire._results import GradientResult, Result
 from gradwire._run import Run, RunOptions
 from gradwire._targets import Into, Weights, Wrt, choose
-from gradwire.v1 import derivatives_pb2, info_pb2
+from gradwire.v1 import derivatives_pb2, graph_pb2, info_pb2
 
 
 class Graph(DerivativeCalls, JacobianCalls, DiagnosisCalls):
-    """A parsed program in the graph language. Its free names and shapes are bound at each call."""
+    """A program, from text or from ONNX. Its free names and shapes are bound at each call."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The inputs of an ONNX model, in its order. Empty for a graph from text."""
+        return tuple(self._info.inputs)
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """What a call can ask for. Of an ONNX model, its outputs and then those of `then`."""
+        return tuple(self._info.variables)
 
     def evaluate(
         self, params: Bindings = None, inputs: Bindings = None, **options: Unpack[RunOptions]
@@ -81,5 +92,11 @@ class Graph(DerivativeCalls, JacobianCalls, DiagnosisCalls):
         run.start_from(cotangent)
         return run.result()
 
+    @functools.cached_property
+    def _info(self) -> graph_pb2.GraphInfo:
+        return self._describe().graph
+
     def _summarize(self, description: info_pb2.DescribeResponse) -> str:
-        return f"of {abridge(list(description.graph.variables))}"
+        info = description.graph
+        inputs = f" from {abridge(list(info.inputs))}" if info.inputs else ""
+        return f"of {abridge(list(info.variables))}{inputs}"

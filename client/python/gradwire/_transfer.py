@@ -25,7 +25,7 @@ from gradwire._tensors import (
 )
 from gradwire.v1 import transfer_pb2
 
-_CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**20
 
 
 def fits_inline(size_bytes: int, request_id: str | None = None) -> bool:
@@ -67,7 +67,7 @@ def upload(
 
 def _chunks(array: Array) -> Iterator[bytes]:
     elements = array.reshape(-1) if array.flags.c_contiguous else array.flat
-    count = _CHUNK_BYTES // array.itemsize
+    count = CHUNK_BYTES // array.itemsize
     for start in range(0, array.size, count):
         yield wire_bytes(elements[start : start + count])
 
