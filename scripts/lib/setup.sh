@@ -12,7 +12,7 @@ BUILD_PACKAGES=(
   prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev libcpp-httplib-dev
   libdnnl-dev libopenblas-openmp-dev ocl-icd-opencl-dev libhwy-dev libsleef-dev
   libspdlog-dev nlohmann-json3-dev libcli11-dev libxxhash-dev libgtest-dev libgmock-dev
-  dataset-fashion-mnist
+  libzip-dev libutfcpp-dev dataset-fashion-mnist
 )
 
 say() { printf '==> %s\n' "$*" >&2; }
