@@ -7,7 +7,7 @@ with gradwire.connect("localhost:50051") as client:
 """
 
 from gradwire._bindings import Binding
-from gradwire._client import Client, ServerInfo, connect
+from gradwire._client import Client, ServerInfo, connect, connect_async
 from gradwire._diagnosis import Explanation, GradientCheck
 from gradwire._errors import (
     EmptyGradientsError,
@@ -20,6 +20,8 @@ from gradwire._errors import (
     StaleGradientError,
     WeightNotReachedError,
 )
+from gradwire._formats import load, load_array
+from gradwire._futures import Future
 from gradwire._gradients import GradientSet
 from gradwire._graph import Graph
 from gradwire._matrices import HessianResult, JacobianResult
@@ -35,6 +37,7 @@ from gradwire._results import (
     Result,
 )
 from gradwire._rules import Rule
+from gradwire._saving import save
 from gradwire._sets import TensorSet
 from gradwire._stats import Stats
 from gradwire._tape import Tape
@@ -47,6 +50,7 @@ __all__ = [
     "EmptyGradientsError",
     "Error",
     "Explanation",
+    "Future",
     "GradientCheck",
     "GradientResult",
     "GradientSet",
@@ -75,4 +79,8 @@ __all__ = [
     "TensorSet",
     "WeightNotReachedError",
     "connect",
+    "connect_async",
+    "load",
+    "load_array",
+    "save",
 ]

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from numpy.typing import ArrayLike
-
 from gradwire._gradients import GradientSet
 from gradwire._handle import Handle, Names, name_list
 from gradwire._parameters import Parameters
@@ -14,10 +12,10 @@ from gradwire._results import GradientResult
 from gradwire._run import KEEP, Run, RunOptions
 from gradwire._sets import TensorSet
 from gradwire._targets import Choice, Into, Weights, encode_targets
-from gradwire._tensors import decode_entries, encode, to_floats
+from gradwire._tensors import TensorLike, decode_entries, encode, to_floats
 from gradwire.v1 import computation_pb2, derivatives_pb2
 
-Cotangent: TypeAlias = ArrayLike | TensorSet | None
+Cotangent: TypeAlias = TensorLike | TensorSet | None
 
 
 class BackwardRun(Run):

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from numpy.typing import ArrayLike
-
 from gradwire._connection import Connection
 from gradwire._errors import invalid
+from gradwire._formats import load
 from gradwire._parameters import Parameters, send_parameters
 from gradwire._pending import Pending
-from gradwire._tensors import Array, encode, to_array
+from gradwire._reprs import brief
+from gradwire._tensors import Array, TensorLike, encode, to_array
 from gradwire._transfer import fits_inline, upload
 from gradwire._values import Constants, encode_constant, int64
 from gradwire.v1 import computation_pb2
 
-Tensors: TypeAlias = Parameters | Mapping[str, ArrayLike]
+Tensors: TypeAlias = Parameters | Mapping[str, TensorLike]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,15 +36,23 @@ class Binding:
     def bound_name(self, name: str) -> str:
         return f"{self.prefix}.{name}" if self.prefix else name
 
+    def __repr__(self) -> str:
+        prefix = f", prefix={self.prefix!r}" if self.prefix else ""
+        overrides = ", overrides=True" if self.overrides else ""
+        return f"Binding({brief(self.tensors)}{prefix}{overrides})"
 
-Bindings: TypeAlias = Tensors | Binding | Sequence[Tensors | Binding] | None
+
+#: A path is that of a file of arrays.
+Bindable: TypeAlias = Tensors | Binding | os.PathLike[str]
+Bindings: TypeAlias = Bindable | Sequence[Bindable] | None
 
 
 def binding_list(bindings: Bindings) -> list[Binding]:
     if bindings is None:
         return []
     items = bindings if isinstance(bindings, Sequence) else [bindings]
-    result = [item if isinstance(item, Binding) else Binding(item) for item in items]
+    loaded = [load(item) if isinstance(item, os.PathLike) else item for item in items]
+    result = [item if isinstance(item, Binding) else Binding(item) for item in loaded]
     for binding in result:
         if not isinstance(binding.tensors, Parameters | Mapping):
             found = type(binding.tensors).__name__

@@ -11,6 +11,7 @@ import grpc
 from google.protobuf.message import EncodeError, Message
 
 from gradwire._errors import Error, OutcomeUnknownError, closed, from_rpc
+from gradwire._futures import check_cancelled, reply_of
 from gradwire._retry import Attempts, RequestIds
 from gradwire.v1 import info_pb2, service_pb2
 
@@ -88,7 +89,7 @@ class Channel:
         method = self._methods[request.DESCRIPTOR.name]
         with self.releasing(request):
             payload = serialize(request)
-            reply = self.repeat(lambda seconds: method(payload, timeout=seconds), attempts)
+            reply = self.repeat(lambda seconds: reply_of(method, payload, seconds), attempts)
         return reply_type.FromString(reply)
 
     def repeat(
@@ -97,6 +98,7 @@ class Channel:
         """Calls `attempt`, with the seconds left, until it gets an answer."""
         attempts = attempts or Attempts(self.retry_seconds, self.timeout_seconds)
         while True:
+            check_cancelled()
             try:
                 with self.translating_errors():
                     return attempt(attempts.seconds_left())

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import AsyncIterator, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any, Self, SupportsFloat
-
-from numpy.typing import ArrayLike
+from typing import Any, ParamSpec, Self, SupportsFloat, TypeVar
 
 from gradwire._algebra import Algebra
 from gradwire._batch import Batch
 from gradwire._bindings import Bindings, binding_list, encode_computation, send_ahead
 from gradwire._channel import Channel
 from gradwire._connection import Connection, lifetime
-from gradwire._errors import invalid
+from gradwire._errors import closed, invalid
+from gradwire._formats import SUFFIXES, FilePath, load
+from gradwire._futures import Future, fulfil
 from gradwire._gradients import Entries, GradientSet, send_gradients
 from gradwire._graph import Graph
 from gradwire._handle import Names, name_list
-from gradwire._model_files import FilePath, Model, ModelFiles
+from gradwire._model_files import Model, ModelFiles
 from gradwire._one_call import gradient_in_one_call
 from gradwire._onnx import import_model
 from gradwire._optimizer import Optimizer
@@ -29,12 +31,17 @@ from gradwire._pipeline import Pipeline
 from gradwire._results import InlineGradientResult
 from gradwire._stats import Stats
 from gradwire._stream import Stream
-from gradwire._tensors import to_arrays
+from gradwire._tensors import TensorLike, to_arrays
+from gradwire._text_files import Text, graph_text
 from gradwire._values import Constants, int64
 from gradwire.v1 import gradients_pb2, graph_pb2, info_pb2, onnx_pb2, parameters_pb2
 
 _DEFAULT_ADDRESS = "127.0.0.1:50051"
 _NAMES_PER_PAGE = 1000
+_BACKGROUND_THREADS = 64
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 
 
 def connect(
@@ -57,6 +64,16 @@ def connect(
     address = address or os.environ.get("GRADWIRE_SERVER") or _DEFAULT_ADDRESS
     channel = Channel(address, retry_seconds, timeout_seconds)
     return Client(Connection(channel, lease_seconds, connect_timeout_seconds))
+
+
+@asynccontextmanager
+async def connect_async(address: str | None = None, **options: Any) -> AsyncIterator[Client]:
+    """As `connect`, for `async with`. Neither connecting nor closing holds up the event loop."""
+    client = await asyncio.to_thread(connect, address, **options)
+    try:
+        yield client
+    finally:
+        await asyncio.to_thread(client.close)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,10 +103,11 @@ class Client(Algebra):
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._background = ThreadPoolExecutor(_BACKGROUND_THREADS, "gradwire-submit")
 
     def parameters(
         self,
-        source: Mapping[str, ArrayLike] | Graph | str,
+        source: Mapping[str, TensorLike] | Graph | FilePath,
         *,
         frozen: Names = (),
         outputs: Names = (),
@@ -100,13 +118,17 @@ class Client(Algebra):
         exist_ok: bool = False,
         request_id: str | None = None,
     ) -> Parameters:
-        """Puts a dict of arrays on the device, or makes tensors there by a graph or its text.
+        """Puts a dict or a file of arrays on the device, or makes them there by a graph.
+
+        A string is a graph's text, unless it ends as the name of a file that `load` reads.
 
         The `frozen` tensors get no gradients, nor do integer and bool ones. `outputs`, `inputs`,
         `constants` and `seed` are for a graph, as in `Graph.evaluate`. By default all its
         variables become parameters.
         """
         variables = name_list(outputs)
+        if isinstance(source, os.PathLike) or (isinstance(source, str) and _names_a_file(source)):
+            source = load(source)
         if isinstance(source, Mapping):
             if variables or inputs or constants or seed is not None:
                 raise invalid("outputs, inputs, constants and seed are for a graph, not for a dict")
@@ -130,22 +152,26 @@ class Client(Algebra):
             computation.text = source
         else:
             found = type(source).__name__
-            raise invalid(f"expected a dict of arrays, a Graph or its text, but found {found}")
+            raise invalid(
+                f"expected a dict of arrays, a path, a Graph or its text, but found {found}"
+            )
         bindings, _ = send_ahead(self._connection, binding_list(inputs), request_id)
         encode_computation(computation, bindings, constants, seed, deterministic=True)
         return create_parameters(self._connection, request, request_id)
 
     def graph(
         self,
-        text: str,
+        text: Text,
         *,
         name: str | None = None,
         exist_ok: bool = False,
         request_id: str | None = None,
     ) -> Graph:
-        """Parses a program. Its syntax is checked now, and its names and shapes at each call."""
+        """Parses a program, or the file at a Path. Names and shapes are checked at each call."""
         connection = self._connection
-        request = graph_pb2.CreateGraphRequest(text=text, lifetime=lifetime(name, exist_ok))
+        request = graph_pb2.CreateGraphRequest(
+            text=graph_text(text), lifetime=lifetime(name, exist_ok)
+        )
         reply = connection.submit(request, graph_pb2.CreateGraphResponse, request_id)
         return Graph(connection, connection.claim(reply, lambda it: it.graph, name=name))
 
@@ -153,7 +179,7 @@ class Client(Algebra):
         self,
         model: Model,
         *,
-        then: str = "",
+        then: Text = "",
         frozen: Names = (),
         name: str | None = None,
         graph_name: str | None = None,
@@ -170,7 +196,7 @@ class Client(Algebra):
             data_folder: Where external data is. The default is the folder of the model's file.
         """
         header = onnx_pb2.ImportOnnxHeader(
-            then=then,
+            then=graph_text(then),
             frozen=name_list(frozen),
             graph_lifetime=lifetime(graph_name),
             parameters_lifetime=lifetime(name),
@@ -226,12 +252,12 @@ class Client(Algebra):
 
     def gradient(
         self,
-        text: str,
-        params: Mapping[str, ArrayLike],
+        text: Text,
+        params: Mapping[str, TensorLike],
         inputs: Bindings = None,
         *,
         output: str | None = None,
-        cotangent: ArrayLike | None = None,
+        cotangent: TensorLike | None = None,
         outputs: Names = (),
         constants: Constants | None = None,
         seed: int | None = None,
@@ -244,7 +270,7 @@ class Client(Algebra):
         """
         if not isinstance(params, Mapping):
             raise invalid("params must be a dict of arrays: for a handle, use Graph.gradient")
-        arrays = to_arrays(params)
+        text, arrays = graph_text(text), to_arrays(params)
         options: dict[str, Any] = {
             "output": output,
             "cotangent": cotangent,
@@ -299,6 +325,24 @@ class Client(Algebra):
             raise invalid(f"window must be at least 1, but is {window}")
         return self._connection.through(lambda channel: Stream(channel, window))
 
+    def submit(
+        self,
+        function: Callable[Arguments, Value],
+        /,
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Future[Value]:
+        """Starts a call, or a function that makes several, in the background.
+
+        `await client.submit(graph.gradient, params, inputs)` leaves the event loop free. Arrays
+        aren't copied, so leave them alone until the future is done.
+        """
+        if self._connection.closed:
+            raise closed()
+        future: Future[Value] = Future()
+        self._background.submit(fulfil, future, lambda: function(*args, **kwargs))
+        return future
+
     @property
     def last_stats(self) -> Stats | None:
         """The cost of this thread's last call that reports one, such as a measure or a fetch."""
@@ -322,6 +366,7 @@ class Client(Algebra):
     def close(self) -> None:
         """Revokes the lease. Repeating is harmless."""
         self._connection.close()
+        self._background.shutdown(wait=False)
 
     def __enter__(self) -> Self:
         return self
@@ -332,3 +377,7 @@ class Client(Algebra):
     def __repr__(self) -> str:
         state = ", closed" if self._connection.closed else ""
         return f"<gradwire.Client of {self._connection.address}{state}>"
+
+
+def _names_a_file(text: str) -> bool:
+    return text.lower().endswith(SUFFIXES) and "\n" not in text and "#" not in text

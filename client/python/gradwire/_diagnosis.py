@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from numpy.typing import ArrayLike
-
 from gradwire._bindings import Binding, Bindings, binding_list, encode_computation
 from gradwire._handle import Handle, Names, name_list
 from gradwire._parameters import Parameters
 from gradwire._stats import Stats, decode_stats
 from gradwire._targets import Wrt, choose, encode_targets
-from gradwire._tensors import encode, is_float, to_array, wire_dtype
+from gradwire._tensors import TensorLike, encode, is_float, to_array, wire_dtype
 from gradwire._values import Constants, number
 from gradwire.v1 import computation_pb2, derivatives_pb2, diagnosis_pb2
 
@@ -77,7 +75,7 @@ class DiagnosisCalls(Handle):
         backward: bool = True,
         output: str | None = None,
         wrt: Wrt | None = None,
-        cotangent: ArrayLike | None = None,
+        cotangent: TensorLike | None = None,
         outputs: Names = (),
         constants: Constants | None = None,
     ) -> Explanation:
@@ -115,7 +113,7 @@ class DiagnosisCalls(Handle):
         *,
         output: str | None = None,
         wrt: Wrt | None = None,
-        cotangent: ArrayLike | None = None,
+        cotangent: TensorLike | None = None,
         constants: Constants | None = None,
         seed: int | None = None,
         step: float = 1e-6,
@@ -152,7 +150,7 @@ def _encode_backward_pass(
     inputs: Sequence[Binding],
     output: str | None,
     wrt: Wrt | None,
-    cotangent: ArrayLike | None,
+    cotangent: TensorLike | None,
 ) -> None:
     """No gradient is kept, so a dict of parameters needs no set: its arrays go as inputs."""
     choice = choose(wrt, params, inputs)

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from numpy.typing import ArrayLike
-
 from gradwire._errors import invalid
 from gradwire._parameters import Parameters
 from gradwire._run import Run
 from gradwire._sets import TensorSet
-from gradwire._tensors import Array, decode_entries, encode, to_floats
+from gradwire._tensors import Array, TensorLike, decode_entries, encode, to_floats
 
-Tangent: TypeAlias = ArrayLike | TensorSet | None
+Tangent: TypeAlias = TensorLike | TensorSet | None
 SomeTangents: TypeAlias = TensorSet | Mapping[str, Tangent]
 Tangents: TypeAlias = SomeTangents | Sequence[SomeTangents]
 

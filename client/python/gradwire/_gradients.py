@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Literal, Self, SupportsFloat, TypeAlias, Unpack, overload
 
-from numpy.typing import ArrayLike
-
 from gradwire._claim import Claim
 from gradwire._connection import Connection
 from gradwire._errors import invalid
-from gradwire._handle import Names, abridge, selection
+from gradwire._handle import Names, selection
 from gradwire._pending import Pending
+from gradwire._reprs import abridge
 from gradwire._sets import Combining, TensorSet
-from gradwire._tensors import Array, Entry, SparseRows, encode, to_array, total_bytes
+from gradwire._tensors import Array, Entry, SparseRows, TensorLike, encode, to_array, total_bytes
 from gradwire._transfer import fits_inline, upload
 from gradwire._values import int64, number
 from gradwire.v1 import algebra_pb2, gradients_pb2, info_pb2
 
-Entries: TypeAlias = Mapping[str, ArrayLike | SparseRows | None]
+Entries: TypeAlias = Mapping[str, TensorLike | SparseRows | None]
 
 
 class GradientSet(TensorSet):

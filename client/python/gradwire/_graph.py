@@ -9,8 +9,9 @@ from gradwire._backward import BackwardRun, Cotangent
 from gradwire._bindings import Bindings, binding_list, on_device
 from gradwire._derivatives import DerivativeCalls
 from gradwire._diagnosis import DiagnosisCalls
-from gradwire._handle import Names, abridge
+from gradwire._handle import Names
 from gradwire._jacobian import JacobianCalls
+from gradwire._reprs import abridge
 from gradwire._results import GradientResult, Result
 from gradwire._run import Run, RunOptions
 from gradwire._targets import Into, Weights, Wrt, choose

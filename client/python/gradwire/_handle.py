@@ -17,7 +17,6 @@ from gradwire.v1 import info_pb2, lifetime_pb2
 Names: TypeAlias = str | Iterable[str]
 
 _REPR_TIMEOUT_SECONDS = 2.0
-_REPR_ITEMS = 8
 
 
 def name_list(names: Names) -> list[str]:
@@ -35,11 +34,6 @@ def patterns(names: Names | None) -> list[str]:
     if (chosen := selection(names)) == []:
         raise invalid("names is empty: leave it out to choose every parameter")
     return chosen or []
-
-
-def abridge(items: list[str]) -> str:
-    hidden = len(items) - _REPR_ITEMS
-    return ", ".join(items[:_REPR_ITEMS]) + (f" and {hidden} more" if hidden > 0 else "")
 
 
 class Handle(ABC):

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, TypedDict, Unpack
 
-from numpy.typing import ArrayLike
-
 from gradwire._bindings import Binding, Bindings, binding_list, encode_computation, send_ahead
 from gradwire._errors import invalid
 from gradwire._handle import Handle, Names, name_list
@@ -15,7 +13,7 @@ from gradwire._matrices import HessianResult, JacobianResult, Matrix, Pattern, S
 from gradwire._parameters import Parameters
 from gradwire._pending import Pending
 from gradwire._stats import decode_stats
-from gradwire._tensors import Array, decode_entries, encode, is_float, to_array
+from gradwire._tensors import Array, TensorLike, decode_entries, encode, is_float, to_array
 from gradwire._transfer import download
 from gradwire._values import Constants, int64
 from gradwire.v1 import computation_pb2, jacobian_pb2
@@ -29,8 +27,8 @@ class Options(TypedDict, total=False):
     wrt: Names | None
     sparse: Sparse
     pattern: Matrix | None
-    column_colors: ArrayLike | None
-    row_colors: ArrayLike | None
+    column_colors: TensorLike | None
+    row_colors: TensorLike | None
     into: tuple[Parameters, str] | None
     chunk_size: int | None
     outputs: Names

@@ -11,6 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import BinaryIO, Protocol, TypeAlias
 
 from gradwire._errors import Error, invalid
+from gradwire._formats import FilePath
 from gradwire._transfer import CHUNK_BYTES
 from gradwire.v1 import onnx_pb2
 
@@ -19,7 +20,6 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802 (Protobuf's name)
 
 
-FilePath: TypeAlias = str | os.PathLike[str]
 Model: TypeAlias = FilePath | bytes | bytearray | memoryview | ModelProto
 
 

@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from numpy.typing import ArrayLike
-
 from gradwire._bindings import Binding, Bindings, binding_list, encode_computation, send_ahead
 from gradwire._connection import Connection
 from gradwire._handle import Names, name_list
 from gradwire._results import InlineGradientResult
 from gradwire._stats import decode_stats
-from gradwire._tensors import Array, decode_entries, encode, is_float, to_array, total_bytes
+from gradwire._tensors import (
+    Array,
+    TensorLike,
+    decode_entries,
+    encode,
+    is_float,
+    to_array,
+    total_bytes,
+)
 from gradwire._transfer import fits_inline
 from gradwire._values import Constants
 from gradwire.v1 import derivatives_pb2
@@ -25,7 +31,7 @@ def gradient_in_one_call(
     inputs: Bindings,
     *,
     output: str | None,
-    cotangent: ArrayLike | None,
+    cotangent: TensorLike | None,
     outputs: Names,
     constants: Constants | None,
     seed: int | None,

@@ -10,6 +10,7 @@ import grpc
 from gradwire._channel import Channel, serialize
 from gradwire._connection import Connection
 from gradwire._errors import Error
+from gradwire._futures import cancellable
 from gradwire._graph import Graph
 from gradwire._model_files import ModelFiles, Span
 from gradwire._parameters import Parameters, names_in
@@ -54,19 +55,19 @@ class _Attempt:
         self._unsent.put(self._files.model)
         call = channel.import_onnx(self._requests(), timeout=seconds)
         try:
-            for reply in map(onnx_pb2.ImportOnnxResponse.FromString, call):
-                if reply.HasField("model"):
-                    self._unsent.put(None)
-                    next(call, None)  # Lets the call end, or the server would count it cancelled.
-                    return reply.model
-                # Nothing is sent until every range is known to be allowed.
-                for span in [self._files.external(each) for each in reply.wanted.ranges]:
-                    self._unsent.put(span)
+            with cancellable(call):
+                for reply in map(onnx_pb2.ImportOnnxResponse.FromString, call):
+                    if reply.HasField("model"):
+                        self._unsent.put(None)
+                        next(call, None)  # Lets the call end, rather than be cancelled.
+                        return reply.model
+                    # Nothing is sent until every range is known to be allowed.
+                    for span in [self._files.external(each) for each in reply.wanted.ranges]:
+                        self._unsent.put(span)
         except grpc.RpcError:
             if self._read_failure is None:
                 raise
         finally:
-            call.cancel()
             self._unsent.put(None)
         raise self._read_failure or Error(grpc.StatusCode.DATA_LOSS, "an import had no result")
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Mapping
 from typing import Any, Literal, SupportsFloat
 
-from numpy.typing import ArrayLike
-
 from gradwire._connection import lifetime
 from gradwire._errors import invalid
+from gradwire._formats import FilePath, load
 from gradwire._gradients import GradientSet, version_range
 from gradwire._handle import Handle, Names
 from gradwire._parameters import Parameters, names_in, send_parameters
 from gradwire._pending import Record
 from gradwire._rules import Settings, encode_settings, encode_transform
 from gradwire._stats import Stats, decode_stats
+from gradwire._tensors import TensorLike
 from gradwire._values import merged, number, one_of
 from gradwire.v1 import info_pb2, optimizer_pb2
 
@@ -125,9 +126,14 @@ class Optimizer(Handle):
         return Parameters(connection, claim, reply.then(lambda it: names_in(it.info)))._computed()
 
     def load_state(
-        self, state: Parameters | Mapping[str, ArrayLike], *, request_id: str | None = None
+        self,
+        state: Parameters | Mapping[str, TensorLike] | FilePath,
+        *,
+        request_id: str | None = None,
     ) -> None:
         """Takes some or all of what `state` gives. Restore 16-bit parameters' values first."""
+        if isinstance(state, str | os.PathLike):
+            state = load(state)
         if isinstance(state, Mapping):
             state = send_parameters(self._connection, state)
         request = optimizer_pb2.WriteOptimizerStateRequest(

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import grpc
-from numpy.typing import ArrayLike
 
 from gradwire._claim import Claim
 from gradwire._connection import Connection, lifetime
 from gradwire._errors import NameNotFoundError, NameTakenError, make_error
 from gradwire._gradients import GradientSet
-from gradwire._handle import Names, abridge, name_list, patterns, selection
+from gradwire._handle import Names, name_list, patterns, selection
 from gradwire._pending import Pending
+from gradwire._reprs import abridge
 from gradwire._rules import Rule, Settings, encode_rule
 from gradwire._sets import TensorSet
 from gradwire._tensors import (
     DTYPE_NAMES,
     Array,
+    TensorLike,
     encode,
     to_array,
     to_arrays,
@@ -91,7 +93,7 @@ class Parameters(TensorSet):
 
     def unflatten(
         self,
-        vector: ArrayLike | Parameters,
+        vector: TensorLike | Parameters,
         names: Names | None = None,
         *,
         request_id: str | None = None,
@@ -106,7 +108,7 @@ class Parameters(TensorSet):
 
     def assign(
         self,
-        vector: ArrayLike | Parameters,
+        vector: TensorLike | Parameters,
         names: Names | None = None,
         *,
         request_id: str | None = None,
@@ -159,7 +161,7 @@ class Parameters(TensorSet):
 
     def _unflatten(
         self,
-        vector: ArrayLike | Parameters,
+        vector: TensorLike | Parameters,
         names: Names | None,
         request_id: str | None,
         *,
@@ -189,7 +191,9 @@ class Parameters(TensorSet):
             + ("" if tensor.trainable else " frozen")
             for tensor in description.parameters.tensors
         ]
-        return f"version {description.parameters.version}: {abridge(tensors)}"
+        count = sum(math.prod(tensor.shape) for tensor in description.parameters.tensors)
+        size = f", {count:,} elements" if count >= 1000 else ""
+        return f"version {description.parameters.version}{size}: {abridge(tensors)}"
 
 
 def names_in(info: parameters_pb2.ParametersInfo) -> tuple[str, ...]:
@@ -212,7 +216,7 @@ def create_parameters(
 
 def send_parameters(
     connection: Connection,
-    tensors: Mapping[str, ArrayLike],
+    tensors: Mapping[str, TensorLike],
     frozen: Names = (),
     *,
     name: str | None = None,

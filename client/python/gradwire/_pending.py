@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from gradwire._errors import Error
+from gradwire._reprs import brief
 
 Value = TypeVar("Value")
 Other = TypeVar("Other")
@@ -102,5 +103,11 @@ class Record:
         if later is not None and (not later.done or later.error):
             return f"<gradwire.{type(self).__name__} {'failed' if later.done else 'pending'}>"
         self._fill_in()
-        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        shown = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        # What was asked for comes first, and what wasn't is left out.
+        fields = ", ".join(
+            f"{name}={brief(shown[name])}"
+            for name in sorted(shown, key=lambda name: (name != "outputs", name == "stats"))
+            if shown[name] is not None and not (isinstance(shown[name], dict) and not shown[name])
+        )
         return f"{type(self).__name__}({fields})"

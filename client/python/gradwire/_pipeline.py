@@ -77,6 +77,10 @@ class Pipeline(ABC):
         self._unanswered: deque[Step] = deque()
         self._failure: Error | None = None
 
+    def __repr__(self) -> str:
+        waiting = len(self._unanswered)
+        return f"<gradwire.{type(self).__name__}: {self.steps_done} done, {waiting} unanswered>"
+
     def _submit(self, request: Any) -> Pending[Any]:
         with self._changed:
             self._make_room(request)

@@ -17,6 +17,13 @@ class Stats:
     compute_seconds: float
     device: str
 
+    def __repr__(self) -> str:
+        times = f"compute {1e3 * self.compute_seconds:.2f} ms"
+        for name, seconds in (("compile", self.compile_seconds), ("queue", self.queue_seconds)):
+            times += f", {name} {1e3 * seconds:.2f} ms" if seconds else ""
+        counts = f"launches {self.launches}, transfers {self.transfers}, waits {self.host_waits}"
+        return f"<gradwire.Stats on {self.device}: {counts}, {times}>"
+
 
 def decode_stats(message: stats_pb2.CallStats) -> Stats:
     return Stats(

@@ -7,8 +7,9 @@ from dataclasses import replace
 
 from gradwire._backward import BackwardRun, Cotangent
 from gradwire._bindings import Binding
-from gradwire._handle import Handle, Names, abridge
+from gradwire._handle import Handle, Names
 from gradwire._parameters import Parameters
+from gradwire._reprs import abridge
 from gradwire._results import GradientResult, Result
 from gradwire._run import Run
 from gradwire._stats import Stats

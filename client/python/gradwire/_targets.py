@@ -10,8 +10,8 @@ from typing import SupportsFloat, TypeAlias
 from gradwire._bindings import Binding, bound_sets, locate_names
 from gradwire._errors import invalid
 from gradwire._gradients import GradientSet
-from gradwire._handle import abridge
 from gradwire._parameters import Parameters
+from gradwire._reprs import abridge
 from gradwire.v1 import derivatives_pb2
 
 Wrt: TypeAlias = str | Parameters | Sequence[str | Parameters]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -11,9 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gradwire._errors import invalid
+from gradwire._foreign import SupportsDlpack, as_numpy, bfloat16_from_bits
+from gradwire._formats import load_array
+from gradwire._reprs import brief
 from gradwire.v1 import tensor_pb2
 
 Array: TypeAlias = NDArray[Any]
+#: A path is that of a file of one array.
+TensorLike: TypeAlias = ArrayLike | SupportsDlpack | os.PathLike[str]
 
 _WIRE_DTYPES = {
     "bool": tensor_pb2.DTYPE_BOOL,
@@ -47,40 +52,47 @@ class SparseRows:
     rows: Array
     values: Array
 
-    def __init__(self, rows: ArrayLike, values: ArrayLike) -> None:
+    def __init__(self, rows: TensorLike, values: TensorLike) -> None:
         numbers = to_array("rows", rows)
         # NumPy takes an empty list for floats.
         object.__setattr__(self, "rows", numbers if numbers.size else numbers.astype(np.int64))
         object.__setattr__(self, "values", to_array("values", values))
 
+    def __repr__(self) -> str:
+        return f"SparseRows(rows={brief(self.rows)}, values={brief(self.values)})"
+
 
 Entry: TypeAlias = Array | SparseRows | None
 
 
-def to_array(name: str, value: ArrayLike) -> Array:
-    """`value` in a dtype that the server has, with no needless copy. Errors call it `name`."""
+def to_numbers(name: str, value: TensorLike) -> Array:
+    """`value` as it is, if the server has a dtype for it. Errors call it `name`."""
     try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
+        array = load_array(value) if isinstance(value, os.PathLike) else as_numpy(value)
+    except (TypeError, ValueError, BufferError, RuntimeError) as error:
         raise invalid(f"{name!r} is not a tensor: {error}", "INVALID_TENSOR") from error
-    dtype = array.dtype.name
-    if dtype == "uint64" and array.max(initial=0) >= 2**63:
-        raise invalid(f"{name!r} holds {array.max()}, which is beyond int64", "INVALID_TENSOR")
-    if dtype in _STAND_INS:
-        return array.astype(_STAND_INS[dtype])
-    if dtype not in _WIRE_DTYPES:
+    if (dtype := array.dtype.name) not in _WIRE_DTYPES and dtype not in _STAND_INS:
         known = ", ".join(_WIRE_DTYPES)
         raise invalid(f"{name!r} has dtype {array.dtype}, not one of {known}", "INVALID_TENSOR")
     return array
 
 
-def to_floats(name: str, value: ArrayLike) -> Array:
+def to_array(name: str, value: TensorLike) -> Array:
+    """As `to_numbers`, in a dtype that the server has, with no needless copy."""
+    array = to_numbers(name, value)
+    dtype = array.dtype.name
+    if dtype == "uint64" and array.max(initial=0) >= 2**63:
+        raise invalid(f"{name!r} holds {array.max()}, which is beyond int64", "INVALID_TENSOR")
+    return array.astype(_STAND_INS[dtype]) if dtype in _STAND_INS else array
+
+
+def to_floats(name: str, value: TensorLike) -> Array:
     """As `to_array`, for a tangent or a cotangent, in which an integer is just a number."""
     array = to_array(name, value)
     return array if is_float(array) else array.astype(np.float64)
 
 
-def to_arrays(tensors: Mapping[str, ArrayLike]) -> dict[str, Array]:
+def to_arrays(tensors: Mapping[str, TensorLike]) -> dict[str, Array]:
     return {name: to_array(name, value) for name, value in tensors.items()}
 
 
@@ -98,7 +110,7 @@ def wire_bytes(array: Array) -> bytes:
     return elements.astype(f"<u{array.itemsize}", copy=False).tobytes()
 
 
-def encode(name: str, value: ArrayLike, message: tensor_pb2.Tensor) -> None:
+def encode(name: str, value: TensorLike, message: tensor_pb2.Tensor) -> None:
     array = to_array(name, value)
     message.dtype = wire_dtype(array)
     message.shape.extend(array.shape)
@@ -116,16 +128,9 @@ def storage_type(dtype: tensor_pb2.Dtype) -> np.dtype[Any]:
 
 
 def from_storage(elements: Array, dtype: tensor_pb2.Dtype) -> Array:
-    """Without ml_dtypes, bfloat16 widens to float32, which is exact."""
-    if dtype != tensor_pb2.DTYPE_BFLOAT16:
-        return elements.astype(DTYPE_NAMES[dtype], copy=False)
-    try:
-        bfloat16: np.dtype[Any] = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
-    except ImportError:
-        widened = elements.astype(np.uint32)
-        widened <<= 16
-        return widened.view(np.float32)
-    return elements.astype(np.uint16, copy=False).view(bfloat16)
+    if dtype == tensor_pb2.DTYPE_BFLOAT16:
+        return bfloat16_from_bits(elements)
+    return elements.astype(DTYPE_NAMES[dtype], copy=False)
 
 
 def decode(message: tensor_pb2.Tensor) -> Array:

@@ -13,6 +13,7 @@ from gradwire._channel import INLINE_BYTES, MAX_MESSAGE_BYTES, serialize
 from gradwire._claim import Claim
 from gradwire._connection import Connection
 from gradwire._errors import Error
+from gradwire._futures import cancellable, reply_of
 from gradwire._pending import Pending
 from gradwire._tensors import (
     Array,
@@ -59,7 +60,7 @@ def upload(
                 yield serialize(transfer_pb2.UploadRequest(chunk=chunk))
 
     with channel.releasing(first.header):
-        payload = channel.repeat(lambda seconds: channel.upload(messages(), timeout=seconds))
+        payload = channel.repeat(lambda seconds: reply_of(channel.upload, messages(), seconds))
     reply = Pending.of(transfer_pb2.UploadResponse.FromString(payload))
     connection.note_stats(reply)
     return connection.claim(reply, lambda it: it.parameters, name=first.header.lifetime.name)
@@ -82,15 +83,13 @@ def download(
     def attempt(seconds: float | None) -> dict[str, Entry]:
         receiver = _Receiver()
         call = channel.download(serialize(request), timeout=seconds)
-        try:
+        with cancellable(call):
             for message in map(transfer_pb2.DownloadResponse.FromString, call):
                 if message.HasField("stats"):
                     connection.note_stats(Pending.of(message))
                 for header in message.header.tensors:
                     receiver.expect(header)
                 receiver.take(message.chunk)
-        finally:
-            call.cancel()
         return receiver.entries()
 
     with channel.releasing(request):
