@@ -72,13 +72,20 @@ grpc::Status CallUnary(const std::shared_ptr<grpc::Channel>& channel, const std:
   return status;
 }
 
-class GrpcStreamCall final : public StreamCall {
+template <typename Request, typename Response>
+class GrpcTwoWayCall final : public TwoWayCall<Request, Response> {
  public:
-  GrpcStreamCall(const std::shared_ptr<grpc::Channel>& channel, std::string address)
-      : address_(std::move(address)), stub_(channel), stream_(stub_.RunStream(&context_)) {}
+  using Stream = std::unique_ptr<grpc::ClientReaderWriter<Request, Response>>;
 
-  bool Write(const v1::RunStreamRequest& request) override { return stream_->Write(request); }
-  bool Read(v1::RunStreamResponse& response) override { return stream_->Read(&response); }
+  GrpcTwoWayCall(const std::shared_ptr<grpc::Channel>& channel, std::string address,
+                 Stream (Stub::*start)(grpc::ClientContext*), absl::Time deadline)
+      : address_(std::move(address)),
+        stub_(channel),
+        context_(deadline),
+        stream_((stub_.*start)(&context_)) {}
+
+  bool Write(const Request& request) override { return stream_->Write(request); }
+  bool Read(Response& response) override { return stream_->Read(&response); }
   void CloseWrites() override { stream_->WritesDone(); }
   void Cancel() override { context_.TryCancel(); }
   absl::Status Finish() override { return Translate(stream_->Finish(), address_); }
@@ -86,14 +93,14 @@ class GrpcStreamCall final : public StreamCall {
  private:
   const std::string address_;
   Stub stub_;
-  grpc::ClientContext context_;
-  std::unique_ptr<grpc::ClientReaderWriter<v1::RunStreamRequest, v1::RunStreamResponse>> stream_;
+  Context context_;
+  Stream stream_;
 };
 
 }  // namespace
 
 ErrorReason ReasonOf(const absl::Status& status) {
-  static_assert(static_cast<int>(ErrorReason::kNonFiniteValue) == v1::ErrorReason_MAX,
+  static_assert(static_cast<int>(ErrorReason::kUnsupportedModel) == v1::ErrorReason_MAX,
                 "each reason of the protocol needs one in gradwire/errors.h");
   const auto name = status.GetPayload(kReasonKey);
   v1::ErrorReason reason{};
@@ -132,7 +139,13 @@ absl::Status Channel::Download(const v1::DownloadRequest& request,
 }
 
 std::unique_ptr<StreamCall> Channel::StartStream() const {
-  return std::make_unique<GrpcStreamCall>(channel_, address_);
+  return std::make_unique<GrpcTwoWayCall<v1::RunStreamRequest, v1::RunStreamResponse>>(
+      channel_, address_, &Stub::RunStream, absl::InfiniteFuture());
+}
+
+std::unique_ptr<ImportCall> Channel::StartImport(absl::Time deadline) const {
+  return std::make_unique<GrpcTwoWayCall<v1::ImportOnnxRequest, v1::ImportOnnxResponse>>(
+      channel_, address_, &Stub::ImportOnnx, deadline);
 }
 
 absl::StatusOr<bool> Channel::CheckHealth(absl::Time deadline) const {

@@ -19,6 +19,8 @@ class Channel;
 namespace gradwire::v1 {
 class DownloadRequest;
 class DownloadResponse;
+class ImportOnnxRequest;
+class ImportOnnxResponse;
 class RunStreamRequest;
 class RunStreamResponse;
 class UploadRequest;
@@ -27,19 +29,23 @@ class UploadResponse;
 
 namespace gradwire::client {
 
-// One call of RunStream. One thread may write while another reads, and any may cancel.
-class StreamCall {
+// A call with a stream each way. One thread may write while another reads, and any may cancel.
+template <typename Request, typename Response>
+class TwoWayCall {
  public:
-  virtual ~StreamCall() = default;
+  virtual ~TwoWayCall() = default;
 
   // These two return false once the call has ended.
-  virtual bool Write(const v1::RunStreamRequest& request) = 0;
-  virtual bool Read(v1::RunStreamResponse& response) = 0;
+  virtual bool Write(const Request& request) = 0;
+  virtual bool Read(Response& response) = 0;
   virtual void CloseWrites() = 0;
   virtual void Cancel() = 0;
   // Call it once, after Read has returned false and the writer has stopped.
   virtual absl::Status Finish() = 0;
 };
+
+using StreamCall = TwoWayCall<v1::RunStreamRequest, v1::RunStreamResponse>;
+using ImportCall = TwoWayCall<v1::ImportOnnxRequest, v1::ImportOnnxResponse>;
 
 // Makes single attempts at calls to one server. Thread-safe.
 class Channel {
@@ -60,6 +66,7 @@ class Channel {
                         absl::Time deadline) const;
 
   std::unique_ptr<StreamCall> StartStream() const;
+  std::unique_ptr<ImportCall> StartImport(absl::Time deadline) const;
 
   absl::StatusOr<bool> CheckHealth(absl::Time deadline) const;
 

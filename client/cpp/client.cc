@@ -45,6 +45,56 @@ absl::StatusOr<v1::OpenResponse> FindName(Connection& connection, const std::str
   return connection.Call<v1::OpenResponse>(std::move(request));
 }
 
+GradientsInfo DecodeGradients(const v1::GradientsInfo& message) {
+  GradientsInfo info{.contributions = Decode(message.contributions())};
+  if (message.has_max_staleness()) info.max_staleness = message.max_staleness();
+  for (const v1::GradientInfo& entry : message.entries()) {
+    info.entries.push_back({.name = entry.name(), .present = entry.present()});
+    if (entry.has_row_count()) info.entries.back().row_count = entry.row_count();
+  }
+  return info;
+}
+
+OptimizerInfo DecodeOptimizer(const v1::OptimizerInfo& message) {
+  const v1::OptimizerRule& rule = message.rule();
+  OptimizerInfo info{.rule = rule.name(),
+                     .settings = {rule.settings().begin(), rule.settings().end()},
+                     .step_counts = {message.step_counts().begin(), message.step_counts().end()}};
+  if (rule.has_custom()) {
+    const v1::CustomRule& custom = rule.custom();
+    info.rule = CustomRule{custom.text(), {custom.state().begin(), custom.state().end()}};
+  }
+  for (const v1::ParameterGroup& group : rule.groups()) {
+    info.groups.push_back({{group.names().begin(), group.names().end()},
+                           {group.settings().begin(), group.settings().end()}});
+  }
+  return info;
+}
+
+absl::StatusOr<FoundObject> DecodeObject(Connection& connection, const std::string& id,
+                                         const Description& description) {
+  const auto with = [&](auto info) {
+    // As if it had a name, so that the object is left to its owner.
+    return FoundObject{Reference::To(connection, id, /*named=*/true), description.name(),
+                       std::move(info)};
+  };
+  const v1::GraphInfo& graph = description.graph();
+  const v1::TapeInfo& tape = description.tape();
+  switch (description.info_case()) {
+    case Description::kParameters: return with(Decode(description.parameters()));
+    case Description::kGradients: return with(DecodeGradients(description.gradients()));
+    case Description::kOptimizer: return with(DecodeOptimizer(description.optimizer()));
+    case Description::kGraph:
+      return with(GraphInfo{.variables = {graph.variables().begin(), graph.variables().end()},
+                            .default_output = graph.default_output(),
+                            .inputs = {graph.inputs().begin(), graph.inputs().end()}});
+    case Description::kTape:
+      return with(TapeInfo{{tape.variables().begin(), tape.variables().end()}, tape.size_bytes()});
+    case Description::INFO_NOT_SET: break;
+  }
+  return absl::UnimplementedError("the object is of a kind that this client doesn't know");
+}
+
 absl::StatusOr<Parameters> Create(Connection& connection, v1::CreateParametersRequest request,
                                   const ParametersOptions& options) {
   Encode(options.frozen, *request.mutable_frozen());
@@ -98,8 +148,8 @@ absl::StatusOr<ServerInfo> GetInfo(Connection& connection) {
 }  // namespace
 
 absl::StatusOr<Client> Client::Connect(const std::string& address, const ConnectOptions& options) {
-  auto connection =
-      std::make_shared<Connection>(address, options.call_timeout, options.retry_timeout);
+  auto connection = std::make_shared<Connection>(address, options.call_timeout,
+                                                 options.retry_timeout, options.on_progress);
   RETURN_IF_ERROR(connection->StartLease(options.lease_ttl, options.connect_timeout));
   return Client(std::move(connection));
 }
@@ -180,15 +230,40 @@ template absl::StatusOr<GradientSet> Client::Open(const std::string&) const;
 template absl::StatusOr<Graph> Client::Open(const std::string&) const;
 template absl::StatusOr<Optimizer> Client::Open(const std::string&) const;
 
-absl::StatusOr<std::vector<std::string>> Client::ListNames() const {
-  std::vector<std::string> names;
+absl::StatusOr<FoundObject> Client::Find(const std::string& name_or_id) const {
+  absl::StatusOr<v1::OpenResponse> found = FindName(*connection_, name_or_id);
+  if (found.ok()) return DecodeObject(*connection_, found->handle(), found->description());
+  if (ReasonOf(found.status()) != ErrorReason::kNameNotFound) return found.status();
+  v1::DescribeRequest request;
+  request.set_handle(name_or_id);
+  const auto description = connection_->Call<Description>(std::move(request));
+  if (description.ok()) return DecodeObject(*connection_, name_or_id, *description);
+  if (ReasonOf(description.status()) != ErrorReason::kHandleNotFound) return description.status();
+  return Failure(absl::StatusCode::kNotFound,
+                 absl::StrCat("no object has the name or the handle '",
+                              absl::Utf8SafeCEscape(name_or_id), "'"),
+                 "NAME_NOT_FOUND");
+}
+
+absl::StatusOr<std::vector<NamedObject>> Client::ListObjects() const {
+  std::vector<NamedObject> objects;
   v1::ListNamesRequest request;
   request.set_page_size(kNamesPerPage);
   do {
     ASSIGN_OR_RETURN(const auto page, connection_->Call<v1::ListNamesResponse>(request));
-    for (const v1::NamedObject& object : page.objects()) names.push_back(object.name());
+    for (const v1::NamedObject& object : page.objects()) {
+      objects.push_back({.name = object.name(), .id = object.handle(), .kind = object.kind()});
+    }
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());
+  return objects;
+}
+
+absl::StatusOr<std::vector<std::string>> Client::ListNames() const {
+  ASSIGN_OR_RETURN(const std::vector<NamedObject> objects, ListObjects());
+  std::vector<std::string> names;
+  names.reserve(objects.size());
+  for (const NamedObject& object : objects) names.push_back(object.name);
   return names;
 }
 

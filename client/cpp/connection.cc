@@ -32,10 +32,12 @@ std::string RandomPrefix() {
 }  // namespace
 
 Connection::Connection(std::string address, absl::Duration call_timeout,
-                       absl::Duration retry_timeout)
+                       absl::Duration retry_timeout,
+                       std::function<void(const Progress&)> on_progress)
     : channel_(std::move(address)),
       call_timeout_(call_timeout),
       retry_timeout_(retry_timeout),
+      on_progress_(std::move(on_progress)),
       id_prefix_(RandomPrefix()) {}
 
 Connection::~Connection() {
@@ -169,6 +171,10 @@ absl::Time Connection::FirstIssueTime(const std::string& chosen_id, absl::Time n
     chosen_ids_.pop_front();
   }
   return entry->second;
+}
+
+void Connection::CompleteLifetime(v1::Lifetime& lifetime) const {
+  if (!lifetime.has_name()) lifetime.set_lease(lease_);
 }
 
 void Connection::CompleteFormat(v1::ReplyFormat& format) {

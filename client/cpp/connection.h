@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,12 +21,15 @@
 #include "client/cpp/status.h"
 
 namespace gradwire::v1 {
+class Lifetime;
 class ReplyFormat;
 class RequestId;
 class ServerClock;
 }  // namespace gradwire::v1
 
 namespace gradwire::client {
+
+struct Progress;
 
 // The server remembers the reply to each request id, so a call that only reads goes without one.
 enum class Effect { kReads, kChanges };
@@ -44,7 +48,8 @@ struct Envelope {
 // A lease on one server, the handles that wait to be released, and retries. Thread-safe.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(std::string address, absl::Duration call_timeout, absl::Duration retry_timeout);
+  Connection(std::string address, absl::Duration call_timeout, absl::Duration retry_timeout,
+             std::function<void(const Progress&)> on_progress = {});
   // Revokes the lease.
   ~Connection();
 
@@ -93,10 +98,14 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if constexpr (requires { request.release(); }) {
       for (const std::string& handle : envelope.release) request.add_release(handle);
     }
-    if constexpr (requires { request.lifetime(); }) {
-      if (!request.lifetime().has_name()) request.mutable_lifetime()->set_lease(lease_);
-    }
+    if constexpr (requires { request.lifetime(); }) CompleteLifetime(*request.mutable_lifetime());
     if constexpr (requires { request.format(); }) CompleteFormat(*request.mutable_format());
+  }
+
+  void CompleteLifetime(v1::Lifetime& lifetime) const;
+
+  void Report(const Progress& progress) const {
+    if (on_progress_) on_progress_(progress);
   }
 
   const Channel& channel() const { return channel_; }
@@ -113,6 +122,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   const Channel channel_;
   const absl::Duration call_timeout_;
   const absl::Duration retry_timeout_;
+  const std::function<void(const Progress&)> on_progress_;
   // Random, so that no other client has the same request ids.
   const std::string id_prefix_;
   // The lease ends with the server's run, so neither of these changes after StartLease.

@@ -164,14 +164,7 @@ absl::StatusOr<TensorMap> Parameters::Fetch(const Names& names) const {
 
 absl::StatusOr<ParametersInfo> Parameters::Describe() const {
   ASSIGN_OR_RETURN(const v1::DescribeResponse response, DescribeHandle(*this));
-  ParametersInfo info{.version = response.parameters().version()};
-  for (const v1::ParameterInfo& tensor : response.parameters().tensors()) {
-    info.tensors.push_back({.name = tensor.name(),
-                            .dtype = static_cast<Dtype>(tensor.dtype()),
-                            .shape = {tensor.shape().begin(), tensor.shape().end()},
-                            .trainable = tensor.trainable()});
-  }
-  return info;
+  return Decode(response.parameters());
 }
 
 absl::StatusOr<Parameters> Parameters::Clone(const std::string& name) const {

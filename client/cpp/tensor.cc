@@ -22,6 +22,20 @@ absl::string_view DtypeName(Dtype dtype) {
   return "unknown";
 }
 
+size_t ElementBytes(Dtype dtype) {
+  switch (dtype) {
+    case Dtype::kBool:
+    case Dtype::kUint8: return 1;
+    case Dtype::kFloat16:
+    case Dtype::kBFloat16: return 2;
+    case Dtype::kInt32:
+    case Dtype::kFloat32: return 4;
+    case Dtype::kInt64:
+    case Dtype::kFloat64: break;
+  }
+  return 8;
+}
+
 absl::Status Tensor::WrongDtypeError(Dtype wanted) const {
   return absl::InvalidArgumentError(
       absl::StrCat("the tensor holds ", DtypeName(dtype_), ", not ", DtypeName(wanted)));

@@ -12,26 +12,11 @@
 #include "client/cpp/connection.h"
 #include "client/cpp/reference.h"
 #include "client/cpp/wire.h"
+#include "gradwire/client.h"
 #include "gradwire/v1/transfer.pb.h"
 
 namespace gradwire::client {
 namespace {
-
-constexpr size_t kChunkBytes = size_t{1} << 20;
-
-size_t ElementBytes(Dtype dtype) {
-  switch (dtype) {
-    case Dtype::kBool:
-    case Dtype::kUint8: return 1;
-    case Dtype::kFloat16:
-    case Dtype::kBFloat16: return 2;
-    case Dtype::kInt32:
-    case Dtype::kFloat32: return 4;
-    case Dtype::kInt64:
-    case Dtype::kFloat64: break;
-  }
-  return 8;
-}
 
 // It wraps round for a shape that the server refuses anyway.
 size_t SizeBytes(Dtype dtype, const Shape& shape) {
@@ -56,20 +41,28 @@ absl::Status CheckSize(const std::string& name, const Tensor& tensor) {
                  "INVALID_TENSOR");
 }
 
-void WriteChunks(const NamedTensors& tensors, Channel::UploadWriter write) {
+void WriteChunks(const Connection& connection, const NamedTensors& tensors,
+                 Channel::UploadWriter write) {
+  Progress progress{.is_upload = true};
+  for (const auto& [name, tensor] : tensors) progress.total_bytes += std::ssize(tensor.bytes());
   v1::UploadRequest message;
   std::string& chunk = *message.mutable_chunk();
+  const auto flush = [&] {
+    if (!write(message)) return false;
+    progress.done_bytes += std::ssize(chunk);
+    connection.Report(progress);
+    chunk.clear();
+    return true;
+  };
   for (const auto& [name, tensor] : tensors) {
     for (absl::string_view rest = tensor.bytes(); !rest.empty();) {
       const size_t count = std::min(rest.size(), kChunkBytes - chunk.size());
       chunk.append(rest.data(), count);
       rest.remove_prefix(count);
-      if (chunk.size() < kChunkBytes) continue;
-      if (!write(message)) return;
-      chunk.clear();
+      if (chunk.size() == kChunkBytes && !flush()) return;
     }
   }
-  if (!chunk.empty()) write(message);
+  if (!chunk.empty()) flush();
 }
 
 // Puts the messages of one download together.
@@ -77,6 +70,7 @@ class Assembly {
  public:
   void Receive(const v1::DownloadResponse& message) {
     for (const v1::TensorHeader& header : message.header().tensors()) Expect(header);
+    progress_.done_bytes += std::ssize(message.chunk());
     for (absl::string_view rest = message.chunk(); !rest.empty();) {
       if (next_ == parts_.size()) {
         has_excess_ = true;
@@ -86,6 +80,8 @@ class Assembly {
       if (parts_[next_].full()) ++next_;
     }
   }
+
+  const Progress& progress() const { return progress_; }
 
   absl::StatusOr<GradientEntries> Finish() && {
     if (has_excess_ || !std::all_of(parts_.begin(), parts_.end(), std::mem_fn(&Part::full))) {
@@ -132,14 +128,20 @@ class Assembly {
     if (header.absent()) return;
     Shape shape(header.shape().begin(), header.shape().end());
     if (header.has_row_count()) {
-      parts_.push_back({Dtype::kInt64, {header.row_count()}});
+      AddPart(Dtype::kInt64, {header.row_count()});
       if (!shape.empty()) shape.front() = header.row_count();
     }
-    parts_.push_back({static_cast<Dtype>(header.dtype()), std::move(shape)});
+    AddPart(static_cast<Dtype>(header.dtype()), std::move(shape));
+  }
+
+  void AddPart(Dtype dtype, Shape shape) {
+    progress_.total_bytes += static_cast<int64_t>(SizeBytes(dtype, shape));
+    parts_.push_back({dtype, std::move(shape)});
   }
 
   std::vector<v1::TensorHeader> headers_;
   std::vector<Part> parts_;
+  Progress progress_;
   size_t next_ = 0;
   bool has_excess_ = false;
 };
@@ -167,7 +169,7 @@ absl::StatusOr<Parameters> Upload(Connection& connection, const NamedTensors& te
   Encode(Naming{name}, *header.mutable_lifetime());
 
   const auto send = [&](Channel::UploadWriter write) {
-    if (write(start)) WriteChunks(tensors, write);
+    if (write(start)) WriteChunks(connection, tensors, write);
   };
   v1::UploadResponse response;
   RETURN_IF_ERROR(connection.Send(header, Effect::kChanges, [&](absl::Time deadline) {
@@ -210,7 +212,10 @@ absl::StatusOr<GradientEntries> Download(const Set& set, const Names& names, boo
 
   Connection& connection = ConnectionOf(set);
   Assembly assembly;
-  const auto receive = [&](const v1::DownloadResponse& message) { assembly.Receive(message); };
+  const auto receive = [&](const v1::DownloadResponse& message) {
+    assembly.Receive(message);
+    if (message.has_chunk()) connection.Report(assembly.progress());
+  };
   RETURN_IF_ERROR(connection.Send(request, Effect::kReads, [&](absl::Time deadline) {
     assembly = {};
     return connection.channel().Download(request, receive, deadline);

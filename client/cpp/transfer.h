@@ -18,6 +18,9 @@ inline constexpr size_t kMessageBytes = size_t{4} << 20;
 // The share of it that a request's tensors may take.
 inline constexpr size_t kInlineBytes = kMessageBytes - (size_t{256} << 10);
 
+// Of the bytes in one message of an upload.
+inline constexpr size_t kChunkBytes = size_t{1} << 20;
+
 // At least what the tensors take in a message.
 size_t WireBytes(const NamedTensors& tensors);
 

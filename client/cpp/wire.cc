@@ -68,6 +68,17 @@ Contributions Decode(const v1::Contributions& message) {
   return contributions;
 }
 
+ParametersInfo Decode(const v1::ParametersInfo& message) {
+  ParametersInfo info{.version = message.version()};
+  for (const v1::ParameterInfo& tensor : message.tensors()) {
+    info.tensors.push_back({.name = tensor.name(),
+                            .dtype = static_cast<Dtype>(tensor.dtype()),
+                            .shape = {tensor.shape().begin(), tensor.shape().end()},
+                            .trainable = tensor.trainable()});
+  }
+  return info;
+}
+
 Tensor TakeTensor(v1::Tensor& message) {
   return {static_cast<Dtype>(message.dtype()),
           Shape(message.shape().begin(), message.shape().end()),

@@ -6,6 +6,7 @@
 #include "gradwire/graph.h"
 #include "gradwire/v1/computation.pb.h"
 #include "gradwire/v1/gradients.pb.h"
+#include "gradwire/v1/parameters.pb.h"
 
 namespace gradwire::client {
 
@@ -27,6 +28,7 @@ void SetRequestId(const RequestId& id, Request& request) {
 
 Stats Decode(const v1::CallStats& message);
 Contributions Decode(const v1::Contributions& message);
+ParametersInfo Decode(const v1::ParametersInfo& message);
 
 // These move the elements out of the message.
 Tensor TakeTensor(v1::Tensor& message);

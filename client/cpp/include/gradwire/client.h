@@ -11,6 +11,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -25,6 +26,7 @@
 #include "gradwire/errors.h"
 #include "gradwire/graph.h"
 #include "gradwire/handle.h"
+#include "gradwire/objects.h"
 #include "gradwire/optimizer.h"
 #include "gradwire/pipeline.h"
 #include "gradwire/sets.h"
@@ -36,6 +38,13 @@ class Connection;
 
 inline constexpr char kDefaultAddress[] = "127.0.0.1:50051";
 
+// How far a transfer in chunks has come. A retry starts again from zero.
+struct Progress {
+  bool is_upload = false;
+  int64_t done_bytes = 0;
+  int64_t total_bytes = 0;
+};
+
 struct ConnectOptions {
   absl::Duration connect_timeout = absl::Seconds(10);
   // The deadline of each later call, its retries included.
@@ -44,6 +53,8 @@ struct ConnectOptions {
   absl::Duration lease_ttl = absl::Seconds(60);
   // How long a call keeps trying after its connection has failed. Zero never retries.
   absl::Duration retry_timeout = absl::Seconds(10);
+  // Runs after each chunk, on the thread that made the call.
+  std::function<void(const Progress&)> on_progress;
 };
 
 struct ParametersOptions {
@@ -64,6 +75,22 @@ struct InitializerOptions {
   // These two are as in Naming.
   std::string name;
   bool exist_ok = false;
+};
+
+struct OnnxOptions {
+  // Text in the graph language that runs after the model, such as "loss = mean((y - t) ** 2)".
+  std::string then;
+  // More initializers to freeze. Running statistics, and integer and bool tensors, always are.
+  Names frozen;
+  // These two are as Naming::name.
+  std::string graph_name;
+  std::string parameters_name;
+};
+
+struct ImportedModel {
+  Graph graph;
+  // The initializers, under their own names.
+  Parameters parameters;
 };
 
 struct ServerInfo {
@@ -99,6 +126,12 @@ class Client {
 
   absl::StatusOr<Graph> CreateGraph(const std::string& text, const Naming& naming = {}) const;
 
+  // Sends a model's file, and any external data that it names. That must be in regular files inside
+  // the model's folder. A link may lead elsewhere only to a file beside the one that `path` itself
+  // leads to, as in Hugging Face's cache. A file that can't be used fails with kInvalidModel.
+  absl::StatusOr<ImportedModel> ImportOnnx(const std::string& path,
+                                           const OnnxOptions& options = {}) const;
+
   // As Graph::Gradient, from a graph's text. With inline tensors it is one call and no handle.
   absl::StatusOr<GradientResult> Gradient(const std::string& text, const Bindings& params,
                                           const Bindings& inputs = {},
@@ -117,6 +150,13 @@ class Client {
   // The Parameters, Graph, GradientSet or Optimizer of that name.
   template <typename Object>
   absl::StatusOr<Object> Open(const std::string& name) const;
+
+  // An object of any kind, by its name or else by a Handle::id, which may be another client's. The
+  // result does not own it.
+  absl::StatusOr<FoundObject> Find(const std::string& name_or_id) const;
+
+  // All shared objects, sorted by name.
+  absl::StatusOr<std::vector<NamedObject>> ListObjects() const;
 
   // The names of all shared objects, sorted.
   absl::StatusOr<std::vector<std::string>> ListNames() const;

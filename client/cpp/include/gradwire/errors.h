@@ -33,6 +33,8 @@ enum class ErrorReason {
   kWeightNotReached,
   kCancelled,
   kNonFiniteValue,
+  kInvalidModel,
+  kUnsupportedModel,
 };
 
 ErrorReason ReasonOf(const absl::Status& status);

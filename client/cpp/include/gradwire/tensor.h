@@ -1,6 +1,7 @@
 // Tensors as a client sends and receives them.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -23,6 +24,7 @@ enum class Dtype { kBool = 1, kUint8, kInt32, kInt64, kFloat16, kBFloat16, kFloa
 
 // Such as "float32".
 absl::string_view DtypeName(Dtype dtype);
+size_t ElementBytes(Dtype dtype);
 
 template <typename T>
 constexpr Dtype DtypeOf() {
