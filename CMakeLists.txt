@@ -17,6 +17,7 @@ add_subdirectory(server)
 add_subdirectory(client)
 add_subdirectory(bench)
 add_subdirectory(examples)
+include(cmake/install.cmake)
 
 if(GRADWIRE_BUILD_TESTS)
   enable_testing()
