@@ -5,6 +5,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 BUILD=$ROOT/build
 VENV=$BUILD/venv
 CUDA_WHEELS=$BUILD/cuda-wheels
+GRPCURL=$BUILD/grpcurl
 
 BUILD_PACKAGES=(
   g++ cmake ninja-build ccache mold pkg-config python3-venv
@@ -85,6 +86,22 @@ install_python_client() {
   make_venv "$VENV"
   once "$VENV/client.stamp" "$(digest "$package"/{pyproject.toml,setup.py} "$ROOT/proto")" \
     pip_install "$VENV" --editable "$package"
+}
+
+# Debian 12 has no grpcurl. Unless PATH has one, it goes in $GRPCURL/bin: from conda-forge, or else
+# built from source, in the version that suits Debian's Go.
+install_grpcurl() {
+  local manager
+  if command -v grpcurl >/dev/null || [[ -x $GRPCURL/bin/grpcurl ]]; then return; fi
+  for manager in micromamba mamba conda; do
+    command -v "$manager" >/dev/null || continue
+    rm -rf "$GRPCURL"
+    "$manager" create --quiet --yes --prefix "$GRPCURL" --override-channels --channel conda-forge \
+      grpcurl && return
+  done
+  GOBIN=$GRPCURL/bin go install github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.8.9 && return
+  say "grpcurl could not be installed, so its test will fail. Put grpcurl or micromamba on PATH"
+  return 1
 }
 
 configure() {

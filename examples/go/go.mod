@@ -1,0 +1,3 @@
+module gradwire-example
+
+go 1.19
