@@ -2,13 +2,11 @@
 
 import importlib.metadata
 import json
-import os
-import re
-import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from relocate import copy, copy_binary, output_of, shared_libraries
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = ROOT / "build"
@@ -34,17 +32,12 @@ SOURCES = [
 ]
 PROGRAMS = ["build/bin/*", "build/tests/cuda_sim/lib*.so.*"]
 PYTEST_PACKAGES = ["pytest", "iniconfig", "packaging", "pluggy", "pygments"]
-NVIDIA_LIBRARY = re.compile(r"lib(cuda|cublas|nvrtc|nvidia)")
 
 LAUNCHER = """#!/bin/sh
 PYTHONPATH="$(cd "$(dirname "$0")" && pwd)/scripts/lib${PYTHONPATH:+:$PYTHONPATH}"
 export PYTHONPATH
 exec python3 -P -m gpu_check.run "$@"
 """
-
-
-def output_of(*command: str | Path) -> str:
-    return subprocess.check_output(command, text=True)
 
 
 def matching(patterns: list[str]) -> list[Path]:
@@ -54,29 +47,6 @@ def matching(patterns: list[str]) -> list[Path]:
 def gpu_test_programs() -> list[Path]:
     listing = output_of("ctest", "--test-dir", BUILD, "-L", "^gpu$", "--show-only=json-v1")
     return [Path(test["command"][0]) for test in json.loads(listing)["tests"]]
-
-
-def shared_libraries(programs: list[Path]) -> dict[str, Path]:
-    """By the name that they are loaded under. NVIDIA's and the C library's must be the host's."""
-    c_library = {Path(path).name for path in output_of("dpkg", "--listfiles", "libc6").split()}
-    needed = re.findall(r"^\t(\S+) => (.+) \(0x", output_of("ldd", *programs), re.MULTILINE)
-    return {
-        name: Path(path)
-        for name, path in needed
-        if name not in c_library and not NVIDIA_LIBRARY.match(name)
-    }
-
-
-def copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copy(source, target)
-
-
-def copy_binary(source: Path, target: Path, libraries: Path) -> None:
-    copy(source, target)
-    output_of("strip", "--strip-unneeded", target)
-    run_path = f"$ORIGIN:$ORIGIN/{os.path.relpath(libraries, target.parent)}"
-    output_of("patchelf", "--set-rpath", run_path, target)
 
 
 def copy_python_package(name: str, site: Path) -> None:
