@@ -8,13 +8,14 @@ add_subdirectory(standard_protos)
 
 gradwire_library(gradwire_server
   SOURCES address.cc algebra_handlers.cc call_context.cc calls.cc compute_handlers.cc
-          device_choice.cc diagnosis_handlers.cc download.cc error_details.cc fingerprint.cc
-          flags.cc frontend.cc gradient_handlers.cc handle_table.cc health.cc info_handlers.cc
+          device_choice.cc diagnosis_handlers.cc download.cc error_details.cc filler.cc
+          fingerprint.cc flags.cc frontend.cc gradient_handlers.cc handle_table.cc health.cc info_handlers.cc
           jacobian_handlers.cc labels.cc lifetime_handlers.cc lifetimes.cc log.cc messages.cc
-          metrics.cc metrics_endpoint.cc optimizer_handlers.cc parameter_handlers.cc request_log.cc
+          metrics.cc metrics_endpoint.cc onnx_import.cc
+          optimizer_handlers.cc parameter_handlers.cc request_log.cc
           reverse_axes.cc server.cc steps.cc tensor_codec.cc upload.cc
   DEPS gradwire_engine gradwire_proto
-  PRIVATE_DEPS gradwire_cpu gradwire_cuda gradwire_health_proto CLI11::CLI11
+  PRIVATE_DEPS gradwire_cpu gradwire_cuda gradwire_health_proto gradwire_onnx CLI11::CLI11
                gRPC::grpc++_reflection prometheus-cpp::core PkgConfig::httplib PkgConfig::xxhash
                absl::random_random spdlog::spdlog
   PRECOMPILED gradwire_rpc_headers)

@@ -35,6 +35,8 @@ v1::ErrorReason Encode(Reason reason) {
     case Reason::kWeightNotReached: return v1::ERROR_REASON_WEIGHT_NOT_REACHED;
     case Reason::kCancelled: return v1::ERROR_REASON_CANCELLED;
     case Reason::kNonFiniteValue: return v1::ERROR_REASON_NON_FINITE_VALUE;
+    case Reason::kInvalidModel: return v1::ERROR_REASON_INVALID_MODEL;
+    case Reason::kUnsupportedModel: return v1::ERROR_REASON_UNSUPPORTED_MODEL;
     case Reason::kServerFault: break;
   }
   return v1::ERROR_REASON_SERVER_FAULT;

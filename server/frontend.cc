@@ -112,6 +112,20 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
     });
   }
 
+  grpc::Status ImportOnnx(
+      grpc::ServerContext* call,
+      grpc::ServerReaderWriter<v1::ImportOnnxResponse, v1::ImportOnnxRequest>* stream) override {
+    const auto receive = [&](v1::ImportOnnxRequest& request) {
+      return AwaitChunk([&] { return stream->Read(&request); });
+    };
+    const auto send = [&](const v1::ImportOnnxResponse& response) {
+      return AwaitChunk([&] { return stream->Write(response); });
+    };
+    return ServeTransfer(*call, v1::ImportOnnxRequest::descriptor(), [&](const Caller& caller) {
+      return server::ImportOnnx(receive, send, backend_, caller);
+    });
+  }
+
   grpc::Status Download(grpc::ServerContext* call, const v1::DownloadRequest* request,
                         grpc::ServerWriter<v1::DownloadResponse>* stream) override {
     const auto send = [&](const v1::DownloadResponse& response) {

@@ -32,6 +32,7 @@ std::string Difference(const ParametersRef& found, const ParametersRef& wanted) 
 }
 
 std::string Difference(const GraphRef& found, const GraphRef& wanted) {
+  if (!found->program->model().outputs.empty()) return "is an imported model";
   return found->text == wanted->text ? "" : "has another text";
 }
 

@@ -135,6 +135,7 @@ void Encode(const Contributions& contributions, v1::Contributions& encoded) {
 
 void Encode(const ParsedGraph& graph, v1::GraphInfo& encoded) {
   for (const std::string& variable : graph.program->variables()) encoded.add_variables(variable);
+  for (const std::string& input : graph.program->model().inputs) encoded.add_inputs(input);
   encoded.set_default_output(graph.default_output);
 }
 

@@ -1,14 +1,12 @@
-#include <algorithm>
-#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include "absl/algorithm/container.h"
 #include "core/base/status.h"
 #include "core/engine/errors.h"
 #include "server/call_context.h"
 #include "server/calls.h"
+#include "server/filler.h"
 #include "server/lifetimes.h"
 #include "server/messages.h"
 #include "server/transfers.h"
@@ -34,79 +32,6 @@ absl::StatusOr<std::vector<DeviceTensor>> DecodeTensors(const v1::UploadHeader& 
   return tensors;
 }
 
-// Checks a run of bytes against its tensors, and writes it to the device if told to store it.
-class Filler {
- public:
-  Filler(std::vector<DeviceTensor> tensors, Device& device)
-      : tensors_(std::move(tensors)), device_(device) {
-    SkipFullTensors();
-  }
-
-  // Takes all the memory at once, so that an upload that cannot fit fails before it is sent.
-  absl::Status StartStoring() {
-    std::vector<int64_t> sizes_bytes;
-    sizes_bytes.reserve(tensors_.size());
-    for (const DeviceTensor& tensor : tensors_) sizes_bytes.push_back(tensor.type.size_bytes());
-    auto buffers = device_.Allocate(sizes_bytes, stats_);
-    if (!buffers.ok()) return DeviceFailure(buffers.status());
-    buffers_ = *std::move(buffers);
-    for (size_t i = 0; i < tensors_.size(); ++i) tensors_[i].buffer = buffers_[i];
-    storing_ = true;
-    return absl::OkStatus();
-  }
-
-  absl::Status Add(absl::string_view chunk) {
-    std::vector<WrittenPiece> pieces;
-    while (!chunk.empty()) {
-      if (next_ == tensors_.size()) {
-        return Failure(Reason::kInvalidTensor, "the upload has more bytes than its tensors need");
-      }
-      const TensorType& type = tensors_[next_].type;
-      const absl::string_view bytes = chunk.substr(0, type.size_bytes() - offset_);
-      if (type.dtype == DType::kBool) GW_RETURN_IF_ERROR(CheckBools(bytes));
-      if (storing_) pieces.push_back({buffers_[next_].get(), offset_, bytes});
-      chunk.remove_prefix(bytes.size());
-      offset_ += std::ssize(bytes);
-      SkipFullTensors();
-    }
-    return pieces.empty() ? absl::OkStatus() : DeviceFailure(device_.Write(pieces, stats_));
-  }
-
-  absl::Status CheckFull() const {
-    if (next_ == tensors_.size()) return absl::OkStatus();
-    return Failure(Reason::kInvalidTensor, "the upload ended after ", offset_, " of the ",
-                   tensors_[next_].type.size_bytes(), " bytes of ", Quote(tensors_[next_].name));
-  }
-
-  bool storing() const { return storing_; }
-  const std::vector<DeviceTensor>& tensors() const { return tensors_; }
-  const CallStats& stats() const { return stats_; }
-
- private:
-  void SkipFullTensors() {
-    while (next_ < tensors_.size() && offset_ == tensors_[next_].type.size_bytes()) {
-      ++next_;
-      offset_ = 0;
-    }
-  }
-
-  absl::Status CheckBools(absl::string_view bytes) const {
-    const auto* bad = absl::c_find_if(bytes, [](char byte) { return (byte & ~1) != 0; });
-    if (bad == bytes.end()) return absl::OkStatus();
-    return Failure(Reason::kInvalidTensor, "tensor ", Quote(tensors_[next_].name),
-                   ": a bool must be 0 or 1, but byte ", offset_ + (bad - bytes.begin()), " is ",
-                   static_cast<int>(static_cast<uint8_t>(*bad)));
-  }
-
-  std::vector<DeviceTensor> tensors_;
-  Device& device_;
-  bool storing_ = false;
-  std::vector<std::shared_ptr<Buffer>> buffers_;
-  size_t next_ = 0;     // The first tensor that is not full.
-  int64_t offset_ = 0;  // The bytes that it has.
-  CallStats stats_;
-};
-
 // Neither the request id nor the name is held while the bytes arrive. Otherwise a copy on a dead
 // connection would block the retry that replaces it.
 class UploadCall {
@@ -114,7 +39,7 @@ class UploadCall {
   UploadCall(v1::UploadHeader header, std::vector<DeviceTensor> tensors, Backend& backend,
              const Caller& caller)
       : header_(std::move(header)),
-        filler_(std::move(tensors), backend.engine->device()),
+        filler_(std::move(tensors), backend.engine->device(), stats_),
         backend_(backend),
         caller_(caller) {}
 
@@ -176,7 +101,7 @@ class UploadCall {
     if (context.opened()) parameters = std::get<ParametersRef>(context.opened()->object);
     reply.set_opened(context.opened().has_value());
     Encode(*parameters->schema(), *parameters->Snapshot(), *reply.mutable_info());
-    Encode(filler_.stats(), backend_.device_name, *reply.mutable_stats());
+    Encode(stats_, backend_.device_name, *reply.mutable_stats());
     return absl::OkStatus();
   }
 
@@ -198,6 +123,7 @@ class UploadCall {
   bool is_repeat() const { return header_.has_request_id() && !is_expected_; }
 
   v1::UploadHeader header_;
+  CallStats stats_;
   Filler filler_;
   Backend& backend_;
   const Caller& caller_;

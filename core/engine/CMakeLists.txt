@@ -6,7 +6,8 @@ gradwire_library(gradwire_engine
           built_in_rules.cc call_names.cc call_plan.cc call_scope.cc combine.cc compute.cc
           direction.cc engine.cc errors.cc examples.cc explain.cc fetch.cc flat_vector.cc
           gathered_rows.cc gradient_check.cc gradient_set.cc jacobian.cc jacobian_compression.cc
-          jacobian_function.cc jacobian_outline.cc jacobian_plan.cc measure.cc name_pattern.cc
+          jacobian_function.cc jacobian_outline.cc jacobian_plan.cc measure.cc model_updates.cc
+          name_pattern.cc
           non_finite.cc optimizer.cc optimizer_state.cc optimizer_step.cc parameter_set.cc
           pattern_check.cc schema.cc
           self_check.cc table_run.cc tape.cc tensors.cc transaction.cc unrolled_call.cc

@@ -105,6 +105,7 @@ void AddScope(const BoundCall& bound, PlanKey& key) {
   }
   for (const InlineInput& input : call.inputs) {
     key.Add(input.name, input.tensor.type, input.overrides);
+    if (DecidesShape(*call.graph, input)) key.Add(DecidingBytes(input));
   }
 }
 

@@ -82,6 +82,16 @@ struct Direction {
   bool is_batch = false;  // Whether each has a first axis of several directions.
 };
 
+// Whether a plan of `graph` depends on the input's bytes, and not just on its type.
+inline bool DecidesShape(const ParsedGraph& graph, const InlineInput& input) {
+  return graph.program->model().deciding_inputs.contains(input.name);
+}
+
+// What such a plan is given of them: none where there are too many, which unrolling refuses.
+inline absl::string_view DecidingBytes(const InlineInput& input) {
+  return std::ssize(input.tensor.bytes) <= kMaxDecidingBytes ? input.tensor.bytes : "";
+}
+
 struct Tape;
 using TapeRef = std::shared_ptr<const Tape>;
 

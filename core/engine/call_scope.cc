@@ -47,7 +47,9 @@ absl::StatusOr<CallScope> ResolveNames(const BoundCall& bound) {
     GW_RETURN_IF_ERROR(BindParameters(call.bindings[i], bound.sets[i].first_binding, names));
   }
   for (int i = 0; i < Count(call.inputs); ++i) {
-    GW_RETURN_IF_ERROR(BindInput(call.inputs[i], i, names));
+    const InlineInput& input = call.inputs[i];
+    GW_RETURN_IF_ERROR(BindInput(input, i, names));
+    if (DecidesShape(*call.graph, input)) names.scope.contents[input.name] = DecidingBytes(input);
   }
   for (const auto& [name, constant] : call.constants) {
     if (names.sources.contains(name)) {

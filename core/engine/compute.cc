@@ -9,6 +9,7 @@
 #include "core/engine/bound_call.h"
 #include "core/engine/call_plan.h"
 #include "core/engine/errors.h"
+#include "core/engine/model_updates.h"
 #include "core/engine/non_finite.h"
 #include "core/engine/tape.h"
 #include "core/engine/unrolled_call.h"
@@ -204,8 +205,12 @@ class CallRun {
       tape.sets.push_back({call_.bindings[i].parameters, std::string(call_.bindings[i].prefix),
                            std::make_shared<const ParameterState>(*bound_.sets[i].state)});
     }
-    for (const auto& [name, tensor, overrides] : call_.inputs) {
-      tape.inputs.push_back({{std::string(name), tensor.type, tensor.buffer}, overrides});
+    for (const InlineInput& input : call_.inputs) {
+      const auto& [name, tensor, overrides] = input;
+      tape.inputs.push_back(
+          {{std::string(name), tensor.type, tensor.buffer},
+           overrides,
+           std::string(DecidesShape(*call_.graph, input) ? DecidingBytes(input) : "")});
     }
     for (const Slot slot : plan_.residuals) tape.residuals.push_back(TakeBuffer(slot));
     return std::make_shared<const Tape>(std::move(tape));
@@ -239,12 +244,13 @@ class CallRun {
 
 absl::StatusOr<CallResult> Compute(Engine& engine, const Call& call, Transaction& transaction) {
   CallStats& stats = transaction.stats();
-  std::optional<Call> on_device;
+  std::optional<Call> completed = WithModelUpdates(call);
   if (call.records_tape && call.tape == nullptr) {
-    GW_ASSIGN_OR_RETURN(on_device, WithInputsUploaded(engine.device(), call, stats));
+    GW_ASSIGN_OR_RETURN(completed,
+                        WithInputsUploaded(engine.device(), completed.value_or(call), stats));
   }
   GW_ASSIGN_OR_RETURN(const BoundCall bound,
-                      BoundCall::Create(on_device ? *on_device : call, transaction));
+                      BoundCall::Create(completed ? *completed : call, transaction));
   GW_ASSIGN_OR_RETURN(const std::shared_ptr<const CallPlan> plan,
                       engine.call_plans().Get(bound.Key().bytes(), stats,
                                               [&] { return PlanCall(engine, bound, stats); }));

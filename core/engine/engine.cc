@@ -35,15 +35,18 @@ absl::StatusOr<GraphRef> Engine::Parse(const std::string& text, CallStats& stats
 }
 
 absl::StatusOr<GraphRef> Engine::ParseExpression(const std::string& text, CallStats& stats) {
-  return graphs_.Get(text, stats, [&]() -> absl::StatusOr<GraphRef> {
-    const auto program = Program::Parse(text);
-    if (!program.ok()) return WithReason(program.status(), Reason::kInvalidGraph);
-    return std::make_shared<const ParsedGraph>(
-        ParsedGraph{.program = *program,
-                    .id = next_graph_id_++,
-                    .default_output = DefaultOutput((*program)->variables()),
-                    .text = text});
-  });
+  return graphs_.Get(text, stats, [&] { return ParseAfter(nullptr, text); });
+}
+
+absl::StatusOr<GraphRef> Engine::ParseAfter(std::shared_ptr<const language::Prelude> model,
+                                            const std::string& text) {
+  const auto program = Program::Parse(text, std::move(model));
+  if (!program.ok()) return WithReason(program.status(), Reason::kInvalidGraph);
+  return std::make_shared<const ParsedGraph>(
+      ParsedGraph{.program = *program,
+                  .id = next_graph_id_++,
+                  .default_output = DefaultOutput((*program)->variables()),
+                  .text = text});
 }
 
 absl::StatusOr<std::unique_ptr<Executable>> Engine::Load(const Graph& graph,

@@ -14,7 +14,7 @@
 
 namespace gradwire {
 
-// A parsed text. Immutable.
+// A parsed text, which may follow a model. Immutable.
 struct ParsedGraph {
   std::shared_ptr<const Program> program;
   int64_t id = 0;              // Stands for the text in plans' keys. Never reused.
@@ -47,6 +47,10 @@ class Engine {
   absl::StatusOr<GraphRef> Parse(const std::string& text, CallStats& stats);
   // The same for an expression of sets, which need not assign anything.
   absl::StatusOr<GraphRef> ParseExpression(const std::string& text, CallStats& stats);
+
+  // A model with a text after it, which may be empty. It is not cached.
+  absl::StatusOr<GraphRef> ParseAfter(std::shared_ptr<const language::Prelude> model,
+                                      const std::string& text);
 
   // Compiles and loads, without caching.
   absl::StatusOr<std::unique_ptr<Executable>> Load(const Graph& graph,

@@ -16,6 +16,7 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kInvalidRequest:
     case Reason::kInvalidTensor:
     case Reason::kInvalidGraph:
+    case Reason::kInvalidModel:
     case Reason::kIndexOutOfRange:
     case Reason::kWrongHandleKind:
     case Reason::kRequestIdReused:
@@ -36,6 +37,7 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kOutcomeUnknown: return absl::StatusCode::kAborted;
     case Reason::kWeightNotReached: return absl::StatusCode::kDeadlineExceeded;
     case Reason::kCancelled: return absl::StatusCode::kCancelled;
+    case Reason::kUnsupportedModel: return absl::StatusCode::kUnimplemented;
     case Reason::kServerFault: break;
   }
   return absl::StatusCode::kInternal;

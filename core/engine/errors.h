@@ -35,6 +35,8 @@ enum class Reason : uint8_t {
   kWeightNotReached,
   kCancelled,
   kNonFiniteValue,
+  kInvalidModel,
+  kUnsupportedModel,
 };
 
 // An error with the reason's status code.

@@ -8,6 +8,7 @@
 #include "core/compiler/compile.h"
 #include "core/engine/call_names.h"
 #include "core/engine/call_plan.h"
+#include "core/engine/model_updates.h"
 #include "core/engine/transaction.h"
 
 namespace gradwire {
@@ -31,7 +32,9 @@ int64_t PeakBytes(const BoundCall& bound, const CallPlan& wiring, const Plan& pl
 
 absl::StatusOr<Explanation> Explain(const Engine& engine, const Call& call) {
   Transaction uncommitted;
-  GW_ASSIGN_OR_RETURN(const BoundCall bound, BoundCall::Create(call, uncommitted));
+  const std::optional<Call> updating = WithModelUpdates(call);
+  GW_ASSIGN_OR_RETURN(const BoundCall bound,
+                      BoundCall::Create(updating ? *updating : call, uncommitted));
   uncommitted.Abandon();
   GW_ASSIGN_OR_RETURN(const CallGraph whole, BuildCallGraph(bound, Purpose::kRun));
   GW_ASSIGN_OR_RETURN(const Plan plan, Compile(whole.unrolled.graph(), whole.outputs,

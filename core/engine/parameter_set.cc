@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "core/base/status.h"
 #include "core/engine/errors.h"
 
@@ -10,18 +11,21 @@ namespace {
 
 absl::StatusOr<std::vector<bool>> TrainableFlags(const Schema& schema, const Names& frozen) {
   std::vector<bool> trainable(schema.size());
-  for (int i = 0; i < schema.size(); ++i) trainable[i] = IsFloat(schema[i].type.dtype);
+  for (int i = 0; i < schema.size(); ++i) {
+    trainable[i] = IsFloat(schema[i].type.dtype) && !schema.fixed()[i];
+  }
   if (frozen.empty()) return trainable;
   GW_ASSIGN_OR_RETURN(const std::vector<int> positions, schema.Select(frozen));
   for (const int position : positions) trainable[position] = false;
   return trainable;
 }
 
-absl::StatusOr<SchemaRef> SchemaOf(absl::Span<const DeviceTensor> tensors) {
+absl::StatusOr<SchemaRef> SchemaOf(absl::Span<const DeviceTensor> tensors,
+                                   const std::vector<bool>& is_fixed = {}) {
   std::vector<Schema::Entry> entries;
   entries.reserve(tensors.size());
   for (const DeviceTensor& tensor : tensors) entries.push_back({tensor.name, tensor.type});
-  return Schema::Create(std::move(entries));
+  return Schema::Create(std::move(entries), {}, is_fixed);
 }
 
 ParametersRef Adopt(SchemaRef schema, std::vector<DeviceTensor> tensors,
@@ -52,8 +56,9 @@ absl::StatusOr<ParametersRef> UploadParameters(Device& device, absl::Span<const 
 }
 
 absl::StatusOr<ParametersRef> AdoptParameters(std::vector<DeviceTensor> tensors,
-                                              const Names& frozen) {
-  GW_ASSIGN_OR_RETURN(auto schema, SchemaOf(tensors));
+                                              const Names& frozen,
+                                              const std::vector<bool>& is_fixed) {
+  GW_ASSIGN_OR_RETURN(auto schema, SchemaOf(tensors, is_fixed));
   GW_ASSIGN_OR_RETURN(std::vector<bool> trainable, TrainableFlags(*schema, frozen));
   return Adopt(std::move(schema), std::move(tensors), std::move(trainable));
 }
@@ -65,7 +70,7 @@ absl::StatusOr<ParametersRef> AdoptFrozen(std::vector<DeviceTensor> tensors) {
 }
 
 absl::StatusOr<ParametersRef> Clone(const Schema& schema, ParameterState state) {
-  GW_ASSIGN_OR_RETURN(SchemaRef own, Schema::Create(schema.entries()));
+  GW_ASSIGN_OR_RETURN(SchemaRef own, Schema::Create(schema.entries(), {}, schema.fixed()));
   state.version = 0;
   return std::make_shared<ParameterSet>(std::move(own), std::move(state));
 }
@@ -77,7 +82,11 @@ absl::StatusOr<ParameterState> SetTrainable(const ParametersRef& parameters, con
                       trainable ? schema.SelectFloats(names) : schema.Select(names));
   transaction.Lock({parameters});
   ParameterState state = *parameters->Snapshot();
-  for (const int position : positions) state.trainable[position] = trainable;
+  const absl::flat_hash_set<absl::string_view> named(names.begin(), names.end());
+  for (const int position : positions) {
+    const bool stays_frozen = schema.fixed()[position] && !named.contains(schema[position].name);
+    if (!trainable || !stays_frozen) state.trainable[position] = trainable;
+  }
   transaction.Stage(*parameters, state);
   return state;
 }

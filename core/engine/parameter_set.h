@@ -39,18 +39,20 @@ struct NamedView {
   TensorView tensor;
 };
 
-// In both, float tensors that aren't named in `frozen` are trainable.
+// In both, float tensors that aren't named in `frozen` are trainable. `is_fixed` is empty, or
+// has the schema's `fixed`.
 absl::StatusOr<ParametersRef> UploadParameters(Device& device, absl::Span<const NamedView> tensors,
                                                const Names& frozen, CallStats& stats);
 absl::StatusOr<ParametersRef> AdoptParameters(std::vector<DeviceTensor> tensors,
-                                              const Names& frozen);
+                                              const Names& frozen,
+                                              const std::vector<bool>& is_fixed = {});
 // A set in which every tensor is frozen.
 absl::StatusOr<ParametersRef> AdoptFrozen(std::vector<DeviceTensor> tensors);
 
 // New parameters with these names, types and values, at version 0. They share the buffers.
 absl::StatusOr<ParametersRef> Clone(const Schema& schema, ParameterState state);
 
-// No names means all the float tensors. Returns the staged state.
+// No names means all the float tensors that aren't fixed. Returns the staged state.
 absl::StatusOr<ParameterState> SetTrainable(const ParametersRef& parameters, const Names& names,
                                             bool trainable, Transaction& transaction);
 

@@ -28,10 +28,13 @@ std::vector<Schema::Identity> NewIdentities(int count) {
 }  // namespace
 
 absl::StatusOr<SchemaRef> Schema::Create(std::vector<Entry> entries,
-                                         std::vector<Identity> identities) {
+                                         std::vector<Identity> identities,
+                                         std::vector<bool> fixed) {
   std::shared_ptr<Schema> schema(new Schema());
   schema->entries_ = std::move(entries);
   schema->identities_ = identities.empty() ? NewIdentities(schema->size()) : std::move(identities);
+  schema->fixed_ = std::move(fixed);
+  schema->fixed_.resize(schema->size());
   PlanKey key;
   for (int i = 0; i < schema->size(); ++i) {
     const Entry& entry = schema->entries_[i];

@@ -26,13 +26,16 @@ class Schema {
   using Identity = int64_t;
 
   // Refuses bad and repeated names. Without `identities` the entries are new parameters.
-  static absl::StatusOr<std::shared_ptr<const Schema>> Create(
-      std::vector<Entry> entries, std::vector<Identity> identities = {});
+  static absl::StatusOr<std::shared_ptr<const Schema>> Create(std::vector<Entry> entries,
+                                                              std::vector<Identity> identities = {},
+                                                              std::vector<bool> fixed = {});
 
   int size() const { return Count(entries_); }
   const Entry& operator[](int position) const { return entries_[position]; }
   const std::vector<Entry>& entries() const { return entries_; }
   const std::vector<Identity>& identities() const { return identities_; }
+  // A tensor such as a running statistic starts frozen, and only its own name unfreezes it.
+  const std::vector<bool>& fixed() const { return fixed_; }
 
   absl::StatusOr<int> Find(absl::string_view name) const;
   // The distinct positions that names and patterns with `*` and `?` stand for, in their order. Each
@@ -52,6 +55,7 @@ class Schema {
 
   std::vector<Entry> entries_;
   std::vector<Identity> identities_;
+  std::vector<bool> fixed_;
   absl::flat_hash_map<absl::string_view, int> positions_;
   std::string signature_;
 };

@@ -23,8 +23,8 @@ Call CallOf(const TapeRef& tape) {
                .deterministic = tape->deterministic,
                .tape = tape};
   for (const Tape::Set& set : tape->sets) call.bindings.push_back({set.parameters, set.prefix});
-  for (const auto& [tensor, overrides] : tape->inputs) {
-    call.inputs.push_back({tensor.name, {.type = tensor.type, .buffer = tensor.buffer}, overrides});
+  for (const auto& [tensor, overrides, deciding_bytes] : tape->inputs) {
+    call.inputs.push_back({tensor.name, {tensor.type, deciding_bytes, tensor.buffer}, overrides});
   }
   return call;
 }

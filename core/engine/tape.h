@@ -23,6 +23,7 @@ struct Tape {
   struct Input {
     DeviceTensor tensor;
     bool overrides = false;
+    std::string deciding_bytes;  // Of one that decides a shape.
   };
 
   GraphRef graph;

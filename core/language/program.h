@@ -17,8 +17,28 @@
 
 namespace gradwire {
 
+namespace language {
+class Prelude;
+}
+
 // A number or boolean that is known at compile time.
 using Constant = std::variant<bool, int64_t, double>;
+
+// The constant `training`, which switches the layers of a model.
+std::optional<bool> TrainingOf(const std::map<std::string, Constant>& constants);
+
+// An input that decides a shape is part of a plan's key, so it must be small.
+inline constexpr int64_t kMaxDecidingBytes = int64_t{1} << 20;
+
+// What a model before a program's text shows of itself. All empty for a text alone.
+struct ModelInterface {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  // The names whose contents decide shapes, so that unrolling needs them.
+  absl::flat_hash_set<std::string> deciding_inputs;
+  // For each running statistic, the output that is its next value in training.
+  std::map<std::string, std::string> training_updates;
+};
 
 // What a call offers for a program's free names. A name may have dots, and may go unused.
 struct Scope {
@@ -28,6 +48,8 @@ struct Scope {
   absl::flat_hash_set<std::string> numbers;
   // Of `tensors`: the entries of gradient sets, of which `weight` can be asked.
   absl::flat_hash_set<std::string> weighted;
+  // Of `tensors`: the bytes of those that decide shapes.
+  absl::flat_hash_map<std::string, absl::string_view> contents;
   bool notes_places = false;  // Whether to fill Trace::places.
 };
 
@@ -88,12 +110,16 @@ struct EntryTrace : Trace {
 // and the source line, or RESOURCE_EXHAUSTED past a limit.
 class Program {
  public:
-  static absl::StatusOr<std::shared_ptr<const Program>> Parse(absl::string_view text);
+  // The text can read a prelude's outputs, as it does the names that a call binds.
+  static absl::StatusOr<std::shared_ptr<const Program>> Parse(
+      absl::string_view text, std::shared_ptr<const language::Prelude> prelude = nullptr);
 
   virtual ~Program() = default;
 
-  // The top-level variables, in the order of their first assignment. Each can be an output.
+  // The model's outputs, and then the top-level variables in the order of their first assignment.
+  // Each can be an output.
   virtual const std::vector<std::string>& variables() const = 0;
+  virtual const ModelInterface& model() const = 0;
 
   virtual absl::StatusOr<Trace> Unroll(const Scope& scope,
                                        absl::Span<const std::string> outputs) const = 0;

@@ -36,4 +36,13 @@ inline Character DecodeUtf8(absl::string_view text) {
   return {code, size};
 }
 
+inline bool IsUtf8(absl::string_view text) {
+  while (!text.empty()) {
+    const Character character = DecodeUtf8(text);
+    if (character.code == Character::kInvalid) return false;
+    text.remove_prefix(character.size_bytes);
+  }
+  return true;
+}
+
 }  // namespace gradwire::language

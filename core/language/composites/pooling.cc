@@ -26,7 +26,7 @@ class Pooling {
                 ForEachAxis(options.stride, rank, 1, "stride"),
                 ForEachAxis(options.dilation, rank, 1, "dilation")};
     const Dims widths = ForEachAxis(options.padding, rank, 0, "padding");
-    padding_ = {widths, widths};
+    asked_ = padding_ = options.sides.value_or(Padding{widths, widths});
     for (int axis = 0; axis < rank; ++axis) {
       if (2 * widths[axis] > sliding_.size[axis]) {
         Fail("expected a padding of at most half the size ", ShapeToString(sliding_.size),
@@ -38,7 +38,10 @@ class Pooling {
     places_ = sliding_.Places(spatial_, padding_);
   }
 
-  bool is_padded() const { return padding_.after != Dims(sliding_.rank(), 0); }
+  bool is_padded() const {
+    const Dims none(sliding_.rank(), 0);
+    return padding_.before != none || padding_.after != none;
+  }
   int64_t window_size() const { return ElementCount(sliding_.size); }
 
   Value Windows(const Tensor& x, const Tensor& fill) const {
@@ -46,13 +49,19 @@ class Pooling {
     return Unfold(PadImages(x.With(images), padding_, fill).value, sliding_);
   }
 
+  Value WindowsOverLowest(const Tensor& x) const {
+    const DType dtype = x.value.dtype();
+    const Scalar lowest = Scalar::Identity(Combiner::kMax, dtype);
+    return Windows(x, x.With(Full(x.graph(), {dtype, {}}, lowest)));
+  }
+
   // Which elements of the windows are not filling. The padding that was asked for may count too.
   Value Present(Graph& graph, bool with_padding) const {
     Shape spatial = spatial_;
     Padding rest = padding_;
     for (int axis = 0; with_padding && axis < sliding_.rank(); ++axis) {
-      spatial[axis] += 2 * rest.before[axis];
-      rest.after[axis] -= rest.before[axis];
+      spatial[axis] += asked_.before[axis] + asked_.after[axis];
+      rest.after[axis] -= asked_.after[axis];
       rest.before[axis] = 0;
     }
     const Tensor all{Full(graph, {DType::kBool, Joined({{1}, spatial, {1}})}, 1.0), DType::kBool};
@@ -81,29 +90,33 @@ class Pooling {
   Shape spatial_;
   Shape places_;
   Sliding sliding_;
-  Padding padding_;
+  Padding asked_;
+  Padding padding_;  // With what a last window hangs over the end.
   Dims window_axes_;
 };
 
 }  // namespace
 
+// A maximum would share its derivative among ties, so the winner is found and then selected.
 Tensor MaxPool(const Tensor& x, const PoolOptions& options) {
+  if (IsFloat(x.dtype)) return AtMaxima(x, x, options);
+  const Pooling pooling(x, options);
+  return x.With(pooling.Finish(pooling.Combine(Combiner::kMax, pooling.WindowsOverLowest(x))));
+}
+
+Tensor AtMaxima(const Tensor& x, const Tensor& values, const PoolOptions& options) {
   Graph& graph = x.graph();
   const Pooling pooling(x, options);
-  const DType dtype = x.value.dtype();
-  const Value lowest = Full(graph, {dtype, {}}, Scalar::Identity(Combiner::kMax, dtype));
-  const Value windows = pooling.Windows(x, x.With(lowest));
+  const Value windows = pooling.WindowsOverLowest(x);
   const Value largest = pooling.Combine(Combiner::kMax, windows);
-  if (!IsFloat(dtype)) return x.With(pooling.Finish(largest));
-
-  // A maximum would share its derivative among ties, so the winner is found and then selected.
   Value wins = Apply(kOr, Apply(kEqual, windows, largest), Apply(kNotEqual, windows, windows));
   if (pooling.is_padded()) wins = Apply(kAnd, wins, pooling.Present(graph, false));
   const Value positions = pooling.Positions(graph);
   const Value first = pooling.Combine(
       Combiner::kMin, Select(wins, positions, Integer(graph, pooling.window_size())));
-  const Value chosen = Select(Apply(kEqual, positions, first), windows, FullLike(lowest, 0));
-  return x.With(pooling.Finish(pooling.Combine(Combiner::kSum, chosen)));
+  const Value chosen = Select(Apply(kEqual, positions, first), pooling.WindowsOverLowest(values),
+                              Full(graph, {values.value.dtype(), {}}, 0.0));
+  return values.With(pooling.Finish(pooling.Combine(Combiner::kSum, chosen)));
 }
 
 Tensor AvgPool(const Tensor& x, const PoolOptions& options, bool counts_padding) {

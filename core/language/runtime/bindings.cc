@@ -14,7 +14,17 @@ Bindings::Bindings(const Scope& scope, Graph& graph) : scope_(scope), graph_(gra
     names_.emplace_back(name);
     values_.emplace(name, FromConstant(constant));
   }
-  std::sort(names_.begin(), names_.end());
+}
+
+void Bindings::Define(const std::string& name, const Tensor& value) {
+  names_.emplace_back(defined_.emplace_back(name));
+  is_sorted_ = false;
+  values_.insert_or_assign(names_.back(), value);
+}
+
+const std::vector<absl::string_view>& Bindings::names() const {
+  if (!std::exchange(is_sorted_, true)) std::sort(names_.begin(), names_.end());
+  return names_;
 }
 
 std::optional<Object> Bindings::Find(absl::string_view name) {
@@ -41,20 +51,20 @@ Tensor Bindings::WeightOf(const Tensor& entry, SetLinks& links) {
 }
 
 bool Bindings::Knows(absl::string_view name) const {
-  return std::binary_search(names_.begin(), names_.end(), name) || FindPrefix(name).has_value();
+  return std::binary_search(names().begin(), names().end(), name) || FindPrefix(name).has_value();
 }
 
 std::optional<Prefix> Bindings::FindPrefix(absl::string_view name) const {
   const std::string start = absl::StrCat(name, ".");
-  const auto next = std::lower_bound(names_.begin(), names_.end(), absl::string_view(start));
-  if (next == names_.end() || !absl::StartsWith(*next, start)) return std::nullopt;
+  const auto next = std::lower_bound(names().begin(), names().end(), absl::string_view(start));
+  if (next == names().end() || !absl::StartsWith(*next, start)) return std::nullopt;
   return Prefix{next->substr(0, name.size())};
 }
 
 void Bindings::FailUnbound(absl::string_view name, std::vector<absl::string_view> others) const {
-  others.insert(others.begin(), names_.begin(), names_.end());
+  others.insert(others.begin(), names().begin(), names().end());
   Fail(Quote(name), " is not assigned before this, and the call binds ",
-       names_.empty() ? "nothing" : absl::StrCat("only ", QuoteSome(names_)),
+       names().empty() ? "nothing" : absl::StrCat("only ", QuoteSome(names())),
        Suggestion(name, others));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 #include <utility>
@@ -20,6 +21,10 @@ class Bindings {
 
   // A tensor, a constant, or else a prefix of dotted names.
   std::optional<Object> Find(absl::string_view name);
+  // Binds a value that was computed, in place of whatever has the name.
+  void Define(const std::string& name, const Tensor& value);
+  // Sorted.
+  const std::vector<absl::string_view>& names() const;
   // Whether Find would find something. Reads nothing.
   bool Knows(absl::string_view name) const;
   // Says what is bound instead, and suggests one of those names or of `others`.
@@ -36,7 +41,10 @@ class Bindings {
 
   const Scope& scope_;
   Graph& graph_;
-  std::vector<absl::string_view> names_;  // Sorted.
+  std::deque<std::string> defined_;
+  // Sorted when next read, so that many definitions take one sort.
+  mutable std::vector<absl::string_view> names_;
+  mutable bool is_sorted_ = false;
   absl::flat_hash_map<absl::string_view, Object> values_;
   std::vector<Trace::Input> inputs_;
   absl::flat_hash_map<NodeId, absl::string_view> weighted_;  // Names, by their inputs.

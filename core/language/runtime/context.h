@@ -19,12 +19,14 @@ class Context {
  public:
   // All must outlive this. Only an expression of sets has `set_links`.
   Context(const Scope& scope, Graph& graph, SetLinks* set_links)
-      : graph_(graph),
+      : scope_(scope),
+        graph_(graph),
         bindings_(scope, graph),
         random_(graph),
         set_links_(set_links),
         notes_places_(scope.notes_places) {}
 
+  const Scope& scope() const { return scope_; }
   Graph& graph() { return graph_; }
   Bindings& bindings() { return bindings_; }
   RandomSource& random() { return random_; }
@@ -69,6 +71,7 @@ class Context {
  private:
   void NotePlace();
 
+  const Scope& scope_;
   Graph& graph_;
   Bindings bindings_;
   RandomSource random_;
