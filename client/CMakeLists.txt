@@ -9,6 +9,5 @@ gradwire_library(gradwire_client
 target_include_directories(gradwire_client
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/cpp/include>)
 
-find_package(CLI11 REQUIRED)
-gradwire_executable(gradwire SOURCES cli/main.cc DEPS gradwire_client CLI11::CLI11 absl::str_format)
-target_compile_definitions(gradwire PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
+add_subdirectory(formats)
+add_subdirectory(cli)

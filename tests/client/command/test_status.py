@@ -1,4 +1,4 @@
-"""The `gradwire` command."""
+"""`gradwire status`, and what all commands share."""
 
 import re
 
