@@ -12,7 +12,7 @@ from relocate import copy, copy_binary, output_of, relocate, shared_libraries
 BUILD = Path(__file__).resolve().parents[2] / "build"
 
 # Debian packages whose code is compiled into the programs, so that no shared library names them.
-COMPILED_IN = ["libcli11-dev", "nlohmann-json3-dev"]
+COMPILED_IN = ["libcli11-dev", "libutfcpp-dev", "nlohmann-json3-dev"]
 
 INDEX_HEADING = """\
 The programs use these Debian packages, whose licences are in the files beside this one.

@@ -12,6 +12,8 @@ from tests.harness import ROOT, Server, run
 PAGE = (ROOT / "docs" / "languages.md").read_text()
 # Where scripts/test leaves grpcurl.
 PATH = f"{os.environ['PATH']}:{ROOT}/build/grpcurl/bin"
+# Compiling gRPC is most of these tests' time.
+QUICK_GO = {"GOGC": "400", "GOFLAGS": "-gcflags=google.golang.org/...=-l -ldflags=-w"}
 
 
 def numbers(text):
@@ -42,8 +44,7 @@ def test_the_example_prints_the_whole_batchs_gradient_and_leaks_nothing(
 
     with Server.on("cpu") as server:
         script = ["bash", "-e", "-c", commands_for(language)]
-        # GOGC trades memory for a quicker compiler.
-        finished = run(*script, GRADWIRE_SERVER=server.address, PATH=PATH, GOGC="400")
+        finished = run(*script, GRADWIRE_SERVER=server.address, PATH=PATH, **QUICK_GO)
         assert finished.returncode == 0, finished.stderr
         assert numbers(finished.stdout) == expected_numbers()
         kinds, live = ["parameters", "gradients"], server.metrics()

@@ -1,8 +1,9 @@
-"""Builds and installs as a user would, so these tests need pip's package index."""
-
+import fcntl
+import importlib.metadata
 import re
 import shutil
 import sys
+import tomllib
 import venv
 import zipfile
 
@@ -15,16 +16,37 @@ PIP = [sys.executable, "-m", "pip"]
 GENERATED = shutil.ignore_patterns("*_pb2.*", "*.egg-info", "LICENSE", "__pycache__", "build")
 
 
+@pytest.fixture(autouse=True)
+def local_index(monkeypatch):
+    """Downloads what pip will need once, since reading the index takes it longer than a build."""
+    project = tomllib.loads((ROOT / "client" / "python" / "pyproject.toml").read_text())
+    needed = [line for line in importlib.metadata.requires("gradwire") if "extra ==" not in line]
+    oldest_protobuf = [line.replace("protobuf>=", "protobuf==") for line in needed]
+    requirements = "\n".join([*project["build-system"]["requires"], *oldest_protobuf])
+
+    folder = ROOT / "build" / "test-wheels"
+    folder.mkdir(exist_ok=True)
+    with (folder / "downloaded.txt").open("a+") as stamp:
+        fcntl.flock(stamp, fcntl.LOCK_EX)
+        stamp.seek(0)
+        if stamp.read() != requirements:
+            output_of(*PIP, "download", "--dest", folder, *requirements.splitlines())
+            stamp.truncate(0)
+            stamp.write(requirements)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", folder.as_uri())
+    # Despite its name, 0 turns compiling off.
+    monkeypatch.setenv("PIP_NO_COMPILE", "0")
+
+
 @pytest.fixture
-def repository(tmp_path, monkeypatch):
+def repository(tmp_path):
     """The working tree's sources of the package, as a fresh clone would have them."""
     copy = tmp_path / "repository"
     for folder in ("client/python", "proto"):
         shutil.copytree(ROOT / folder, copy / folder, ignore=GENERATED)
     for file in ("CMakeLists.txt", "LICENSE"):
         shutil.copy(ROOT / file, copy)
-    # Despite its name, 0 turns compiling off. It would take most of the time.
-    monkeypatch.setenv("PIP_NO_COMPILE", "0")
     return copy
 
 
