@@ -1,4 +1,4 @@
-"""What an imported model is on the server: its parameters, its loss, its shapes and its functions."""
+"""An imported model on the server: its parameters, its loss, its shapes and its functions."""
 
 import numpy as np
 import onnx
@@ -141,8 +141,9 @@ def test_functions_nest_with_overloads_defaults_and_omitted_operands(cpu_client)
     leaky.attribute.append(
         helper.make_attribute_ref("alpha", AttributeProto.FLOAT, ref_attr_name="slope")
     )
+    default = helper.make_attribute("slope", 0.5)
     functions = [
-        function("Leaky", ["a"], ["r"], [leaky], attribute_protos=[helper.make_attribute("slope", 0.5)]),
+        function("Leaky", ["a"], ["r"], [leaky], attribute_protos=[default]),
         function("Leaky", ["a"], ["r"], [node("Neg", ["a"], ["r"])], overload="negated"),
         function("Block", ["a", "low"], ["r"], [
             node("Leaky", ["a"], ["t"], domain="local"),
@@ -167,8 +168,15 @@ def test_external_data_serves_parameters_constants_and_shapes(client, tmp_path, 
         node("Gemm", ["flat", "w", "shift"], ["y"]),
     ]
     model = model_of(nodes, {"x": X}, ["y"], {"w": w, "shape": ints(-1, 6)})
-    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0,
-              convert_attribute=True, all_tensors_to_one_file=one_file, location="data")  # fmt: skip
+    onnx.save(
+        model,
+        tmp_path / "model.onnx",
+        save_as_external_data=True,
+        size_threshold=0,
+        convert_attribute=True,
+        all_tensors_to_one_file=one_file,
+        location="data",
+    )
     graph, params = client.import_onnx(tmp_path / "model.onnx")
     assert_tensors(params.fetch(), {"w": w, "shape": ints(-1, 6)})
     wanted = X.reshape(-1, 6) @ w + shift

@@ -47,10 +47,6 @@ class Case:
         return list(graph.evaluate(params, self.inputs, outputs=self.outputs).outputs.values())
 
 
-def softmax_of_rows(x):
-    return np.exp(x) / np.exp(x).sum(-1, keepdims=True)
-
-
 X = reals(3, 4)
 CUBE = reals(2, 3, 4)
 IMAGES = reals(2, 4, 5, 6)
@@ -95,7 +91,8 @@ CASES = [
     Case("Div", [NUMERATORS, DIVISORS], expected=[ints(3, -3, -3, 3, -2, -(2**63 // 3))]),
     Case("Gemm", [X, reals(5, 3), reals(5)], {"transA": 1, "transB": 1, "alpha": 0.5, "beta": 2.0}),
     Case("Einsum", [CUBE, X], {"equation": "...ij, kj -> ...ik"}),
-    Case("Softmax", [CUBE], opset=11, expected=[softmax_of_rows(CUBE.reshape(2, 12)).reshape(2, 3, 4)]),
+    Case("Softmax", [CUBE], opset=11,
+         expected=[np.exp(CUBE) / np.exp(CUBE).sum((1, 2), keepdims=True)]),
     Case("Softmax", [CUBE], opset=13),
     Case("CumSum", [CUBE, np.int32(1)], {"exclusive": 1, "reverse": 1}),
     Case("TopK", [X, ints(2)], {"largest": 0}, output_count=2),
@@ -120,7 +117,8 @@ CASES = [
         Case("ScatterND", [X, REPEATS[:, None], reals(7, 4)], {"reduction": how})
         for how in ("add", "mul", "max", "min", "mean")
     ),
-    Case("ScatterElements", [X, np.array([[2, 2, 0]]), reals(1, 3)], {"axis": 1, "reduction": "mul"}),
+    Case("ScatterElements", [X, np.array([[2, 2, 0]]), reals(1, 3)],
+         {"axis": 1, "reduction": "mul"}),
     Case("Conv", [IMAGES, reals(6, 2, 2, 3), reals(6)],
          {"group": 2, "pads": [0, 2, 1, 0], "strides": [2, 1], "dilations": [1, 2]}),
     Case("Conv", [CUBE, reals(2, 3, 2)], {"auto_pad": "SAME_LOWER"}),
@@ -137,7 +135,8 @@ CASES = [
     Case("RMSNormalization", [CUBE, reals(4)]),
     Case("InstanceNormalization", [IMAGES, reals(4), reals(4, seed=1)]),
     Case("BatchNormalization", [IMAGES, reals(4), reals(4, seed=1), reals(4), np.exp(reals(4))]),
-    Case("SoftmaxCrossEntropyLoss", [CUBE, LABELS, np.exp(reals(3))], {"ignore_index": 1}, output_count=2),
+    Case("SoftmaxCrossEntropyLoss", [CUBE, LABELS, np.exp(reals(3))], {"ignore_index": 1},
+         output_count=2),
     Case("NegativeLogLikelihoodLoss", [CUBE, LABELS], {"reduction": "none"}),
     Case("LSTM", [SEQUENCES, *recurrent_weights(4, 2), None, reals(2, 2, 2), reals(2, 2, 2, seed=1),
                   reals(2, 6)], {"hidden_size": 2, "direction": "bidirectional"}, output_count=3),
@@ -155,7 +154,8 @@ CASES = [
     ),
     # The reference has cubic weights in float32, which holds those of these sizes exactly.
     *(
-        Case("Resize", [IMAGES, None, None, ints(10, 3)], {"mode": "cubic", "axes": [2, 3], flag: 1})
+        Case("Resize", [IMAGES, None, None, ints(10, 3)],
+             {"mode": "cubic", "axes": [2, 3], flag: 1})
         for flag in ("antialias", "exclude_outside")
     ),
 ]  # fmt: skip
@@ -220,6 +220,12 @@ def test_the_indices_of_max_pool_lead_to_its_values(cpu_client, storage_order):
     values, indices = Case("MaxPool", [IMAGES], settings, output_count=2).evaluate(cpu_client)
     stored = IMAGES.swapaxes(2, 3) if storage_order else IMAGES
     np.testing.assert_array_equal(stored.ravel()[indices], values)
+
+
+def test_log_softmax_keeps_the_digits_of_a_near_certainty(cpu_client):
+    (y,) = Case("LogSoftmax", [np.float32([[20, 0], [3, 3], [0, -np.inf]])]).evaluate(cpu_client)
+    wanted = [[-np.exp(-20), -20], [-np.log(2), -np.log(2)], [0, -np.inf]]
+    np.testing.assert_allclose(y, wanted, rtol=1e-6)
 
 
 def test_group_normalization_has_a_scale_for_each_group_before_opset_21(cpu_client):

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "core/language/composites/reductions.h"
 #include "core/onnx/operators/operator.h"
 
 namespace gradwire::onnx {
@@ -74,7 +73,7 @@ constexpr auto kActivationRows = std::to_array<Operator>({
      [](Operation& op) -> Results {
        return {LeakyRelu(op[0], op.Number(op.Real("alpha", kLeakyReluAlpha)))};
      }},
-    {"LogSoftmax", 1, "x", "axis", LowerSoftmax<language::LogSoftmax>},
+    {"LogSoftmax", 1, "x", "axis", LowerSoftmax<PreciseLogSoftmax>},
     {"Mish", 18, "x", "",
      [](Operation& op) -> Results {
        return {Binary(kMultiply, op[0], Unary(kTanh, Softplus(op[0])))};
@@ -92,6 +91,20 @@ Tensor HardSigmoid(const Tensor& x, double alpha, double beta) {
   const Tensor real = ToFloat(x);
   return Clip(real.With(alpha * real.value + beta), language::Number(x.graph(), 0.0),
               language::Number(x.graph(), 1.0));
+}
+
+Tensor PreciseLogSoftmax(const Tensor& x, const language::Over& over) {
+  if (x.element_count() == 0) return LogSoftmax(x, over);
+  const Tensor real = ToFloat(x);
+  const language::Over kept = {over.axes, true};
+  const Tensor largest = Unary(kStopGradient, Max(real, kept));
+  const Value shifted =
+      real.value - Select(Truth(IsFinite(largest)), largest.value, FullLike(largest.value, 0));
+  // The largest term is exactly 1, and is left out of the sum, where it would swamp the others.
+  const Value ones = Cast(Apply(kEqual, shifted, 0.0), shifted.dtype());
+  const Value rest = Sum(real.With(Apply(kExp, shifted) - ones), kept).value +
+                     (Sum(real.With(ones), kept).value - 1);
+  return real.With(shifted - Apply(kLog1p, rest));
 }
 
 Tensor Softsign(const Tensor& x) {

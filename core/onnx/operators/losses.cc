@@ -3,6 +3,7 @@
 
 #include "core/language/composites/gather.h"
 #include "core/language/composites/reductions.h"
+#include "core/onnx/operators/activations.h"
 #include "core/onnx/operators/operator.h"
 
 namespace gradwire::onnx {
@@ -38,7 +39,7 @@ Tensor NegativeLogLikelihood(const Operation& op, const Tensor& log_probabilitie
 }
 
 Results LowerSoftmaxCrossEntropy(Operation& op) {
-  const Tensor log_probabilities = LogSoftmax(op[0], {Dims{1}});
+  const Tensor log_probabilities = PreciseLogSoftmax(op[0], {Dims{1}});
   return {NegativeLogLikelihood(op, log_probabilities), log_probabilities};
 }
 
