@@ -8,9 +8,9 @@ namespace {
 
 // Clients refuse more than 8 KiB of trailers. The message is in them twice, and escaping can triple
 // one of the copies.
-constexpr size_t kMaxMessageBytes = 1600;
+constexpr size_t kMaxErrorTextBytes = 1600;
 
-v1::ErrorReason Encode(Reason reason) {
+v1::ErrorReason EncodeReason(Reason reason) {
   switch (reason) {
     case Reason::kInvalidRequest: return v1::ERROR_REASON_INVALID_REQUEST;
     case Reason::kInvalidTensor: return v1::ERROR_REASON_INVALID_TENSOR;
@@ -45,7 +45,7 @@ v1::ErrorReason Encode(Reason reason) {
 }  // namespace
 
 v1::ErrorInfo InfoOf(const absl::Status& error) {
-  const std::string& reason = v1::ErrorReason_Name(Encode(ReasonOf(error)));
+  const std::string& reason = v1::ErrorReason_Name(EncodeReason(ReasonOf(error)));
   v1::ErrorInfo info;
   info.set_reason(std::string(absl::StripPrefix(reason, "ERROR_REASON_")));
   info.set_domain("gradwire");
@@ -55,7 +55,7 @@ v1::ErrorInfo InfoOf(const absl::Status& error) {
 ErrorDetails DetailsOf(const absl::Status& error) {
   v1::RpcStatus status;
   status.set_code(error.raw_code());
-  status.set_message(Shorten(error.message(), kMaxMessageBytes));
+  status.set_message(Shorten(error.message(), kMaxErrorTextBytes));
   google::protobuf::Any& detail = *status.add_details();
   detail.set_type_url("type.googleapis.com/google.rpc.ErrorInfo");
   detail.set_value(InfoOf(error).SerializeAsString());

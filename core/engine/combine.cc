@@ -13,15 +13,15 @@ namespace gradwire {
 namespace {
 
 // A gradient set that the expression reads.
-struct Source {
+struct SourceSet {
   GradientsRef set;
   Contributions contributions;
   double uses = 1;           // How often a plain sum counts it.
   bool is_averaged = false;  // Whether it reaches the result through a mean alone.
 };
 
-std::vector<Source> SourcesOf(const BoundExpression& bound, const ExpressionFacts& facts) {
-  std::vector<Source> sources;
+std::vector<SourceSet> SourcesOf(const BoundExpression& bound, const ExpressionFacts& facts) {
+  std::vector<SourceSet> sources;
   for (const BoundExpression::Set& set : bound.sets) {
     const auto used = facts.uses.find(std::string(set.name));
     if (!set.is_operand || !set.snapshot.gradients || used == facts.uses.end()) continue;
@@ -98,7 +98,7 @@ class Combination {
     const GradientSet& like = *std::get<GradientsRef>(first_.set);
     GradientState state = options_.into ? LeftOut() : GradientState::Empty(schema_);
     const bool keeps_some = absl::c_any_of(state.entries, std::mem_fn(&Entry::is_present));
-    const std::vector<Source> sources = SourcesOf(bound_, facts);
+    const std::vector<SourceSet> sources = SourcesOf(bound_, facts);
     GW_ASSIGN_OR_RETURN(state.contributions, ContributionsOf(sources, facts, like));
     if (keeps_some) AllowForLeftOut(sources, state.contributions);
     if (options_.weight) state.contributions.weight = options_.weight;
@@ -128,19 +128,19 @@ class Combination {
     return state;
   }
 
-  absl::StatusOr<Contributions> ContributionsOf(absl::Span<const Source> sources,
+  absl::StatusOr<Contributions> ContributionsOf(absl::Span<const SourceSet> sources,
                                                 const ExpressionFacts& facts,
                                                 const GradientSet& like) const {
     // What is made from parameters alone, such as their change, counts as one gradient.
     Contributions total;
     if (sources.empty() && !entries_.empty())
       total = Contributions::OfOneGradient(0, like.LatestVersion());
-    for (const Source& source : sources) {
+    for (const SourceSet& source : sources) {
       GW_ASSIGN_OR_RETURN(const Contributions own, InVersionsOf(like, source));
       total += facts.is_plain_sum ? own.Times(source.uses) : own;
     }
     // A mean is a set of weight 1, and an expression of one set keeps its weight.
-    if (facts.mean_count == 1 && absl::c_all_of(sources, std::mem_fn(&Source::is_averaged))) {
+    if (facts.mean_count == 1 && absl::c_all_of(sources, std::mem_fn(&SourceSet::is_averaged))) {
       total.weight = 1;
     } else if (facts.mean_count > 0 || sources.empty() ||
                (sources.size() > 1 && !facts.is_plain_sum)) {
@@ -149,7 +149,8 @@ class Combination {
     return total;
   }
 
-  absl::StatusOr<Contributions> InVersionsOf(const GradientSet& like, const Source& source) const {
+  absl::StatusOr<Contributions> InVersionsOf(const GradientSet& like,
+                                             const SourceSet& source) const {
     Contributions contributions = source.contributions;
     const bool is_limited = options_.into && like.max_staleness() && source.set.get() != &like;
     if (match_ == Match::kIdentity || source.set->schema() == like.schema()) {
@@ -165,10 +166,10 @@ class Combination {
   }
 
   // One weight must suit the new entries and the old ones alike.
-  void AllowForLeftOut(absl::Span<const Source> sources, Contributions& contributions) const {
+  void AllowForLeftOut(absl::Span<const SourceSet> sources, Contributions& contributions) const {
     const Contributions& old = first_.snapshot.gradients->contributions;
     const auto weight = contributions.weight == old.weight ? old.weight : std::nullopt;
-    const auto is_into = [&](const Source& source) { return AnySet(source.set) == first_.set; };
+    const auto is_into = [&](const SourceSet& source) { return AnySet(source.set) == first_.set; };
     if (absl::c_none_of(sources, is_into)) contributions += old;
     contributions.weight = weight;
   }

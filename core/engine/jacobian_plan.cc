@@ -19,10 +19,6 @@ constexpr int64_t kMaxPasses = 4096;
 // The share of the device's memory that one pass's temporaries may take.
 constexpr int64_t kMemoryShare = 4;
 
-Value Integer(Graph& graph, int64_t value) {
-  return Full(graph, {DType::kInt64, {}}, Scalar::OfInteger(value));
-}
-
 // "Lines" are the colored columns or rows. The derivative along a direction has an element for each
 // of the "crossings", the rows or columns on the other side. Its methods may throw GraphError.
 class JacobianPlanner {
@@ -106,7 +102,7 @@ class JacobianPlanner {
     const Value colors = tables.empty() ? Iota(graph, {line_count_}) : tables[Compression::kColors];
     const Value direction = Cast(Apply(kEqual, colors, number), outline_.dtype());
     if (task_.check == PatternCheck::kNone) return direction;
-    const Value count = Integer(graph, task_.color_count);
+    const Value count = Int64Scalar(graph, task_.color_count);
     return Select(Apply(kLess, number, count), direction, checker_.Probe(number - count, tables));
   }
 
@@ -163,8 +159,8 @@ class JacobianPlanner {
     Graph& graph = entries.graph();
     const TensorType& type = task_.values_type;
     const Value zeros = Full(graph, {entries.dtype(), {type.element_count()}}, 0.0);
-    const Value places =
-        tables[Compression::kRows] * Integer(graph, type.shape[1]) + tables[Compression::kColumns];
+    const Value places = tables[Compression::kRows] * Int64Scalar(graph, type.shape[1]) +
+                         tables[Compression::kColumns];
     return Reshape(Scatter(Combiner::kSum, zeros, places, entries), type.shape);
   }
 

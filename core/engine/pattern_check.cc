@@ -17,10 +17,6 @@ constexpr int kQuickProbeCount = 2;
 // A round misses an entry if its line draws the same one of eight scales as another.
 constexpr int kRoundCount = 6;
 
-Value Integer(Graph& graph, int64_t value) {
-  return Full(graph, {DType::kInt64, {}}, Scalar::OfInteger(value));
-}
-
 Value IsFinite(Value x) { return Apply(kLess, Apply(kAbs, x), INFINITY); }
 
 // What each line is scaled by in the quick probe, or the thorough round, with this number.
@@ -65,7 +61,8 @@ class Comparison {
   Value Thorough() const {
     const int64_t color_count = checker_.color_count;
     const Shape shape = {color_count, crossing_count()};
-    const Value cells = Gather(colors_, lines_) * Integer(graph_, crossing_count()) + crossings_;
+    const Value cells =
+        Gather(colors_, lines_) * Int64Scalar(graph_, crossing_count()) + crossings_;
     const auto by_cell = [&](Value terms) { return Sums(ElementCount(shape), cells, terms); };
 
     // Only a Hessian's entries share cells. Those were read from their mirror images, whose
@@ -106,7 +103,7 @@ class Comparison {
   }
 
   Value ScalesOfEntries(int number) const {
-    return Gather(Scales(checker_, Integer(graph_, number), colors_.shape()), lines_);
+    return Gather(Scales(checker_, Int64Scalar(graph_, number), colors_.shape()), lines_);
   }
 
   Value Sums(int64_t count, Value places, Value terms) const {
@@ -134,7 +131,7 @@ int64_t PatternChecker::ProbeCount() const {
 Value PatternChecker::Probe(Value number, absl::Span<const Value> tables) const {
   const Value colors = tables[Compression::kColors];
   if (check == PatternCheck::kQuick) return Scales(*this, number, colors.shape());
-  const Value count = Integer(number.graph(), color_count);
+  const Value count = Int64Scalar(number.graph(), color_count);
   const Value scales = Scales(*this, Apply(kFloorDivide, number, count), colors.shape());
   return Select(Apply(kEqual, colors, Apply(kModulo, number, count)), scales, FullLike(scales, 0));
 }
@@ -143,7 +140,7 @@ Value PatternChecker::FirstMismatch(Value derivatives, Value entries,
                                     absl::Span<const Value> tables) const {
   const Comparison comparison(*this, derivatives, entries, tables);
   const Value agrees = check == PatternCheck::kQuick ? comparison.Quick() : comparison.Thorough();
-  const Value none = Integer(entries.graph(), agrees.element_count());
+  const Value none = Int64Scalar(entries.graph(), agrees.element_count());
   const Value failing = Select(agrees, none, Iota(entries.graph(), agrees.shape()));
   return Apply(kMinimum, Reduce(Combiner::kMin, failing, {0}), none);
 }

@@ -94,6 +94,10 @@ Value Full(Graph& graph, TensorType type, double value) {
 
 Value FullLike(Value like, double value) { return Full(like.graph(), like.type(), value); }
 
+Value Int64Scalar(Graph& graph, int64_t value) {
+  return Full(graph, {DType::kInt64, {}}, Scalar::OfInteger(value));
+}
+
 Value Iota(Graph& graph, const Shape& shape) {
   return graph.Add({.op = Op::kIota, .type = {DType::kInt64, shape}});
 }

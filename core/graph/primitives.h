@@ -14,6 +14,7 @@ namespace gradwire {
 Value Full(Graph& graph, TensorType type, Scalar value);
 Value Full(Graph& graph, TensorType type, double value);
 Value FullLike(Value like, double value);
+Value Int64Scalar(Graph& graph, int64_t value);
 // 0, 1, 2, ... in row-major order, as int64.
 Value Iota(Graph& graph, const Shape& shape);
 

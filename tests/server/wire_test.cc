@@ -29,7 +29,7 @@ HostTensor Counting(const TensorType& type) {
   return HostTensor::FromIntegers(type, values);
 }
 
-v1::ReadParametersResponse Reply(const HostTensor& tensor, const v1::ReplyFormat& format) {
+v1::ReadParametersResponse ReplyWith(const HostTensor& tensor, const v1::ReplyFormat& format) {
   v1::ReadParametersResponse reply;
   TensorEncoder::Create(format).value().Encode({{"x", tensor}}, *reply.mutable_tensors());
   return reply;
@@ -65,9 +65,9 @@ TEST(TensorCodecTest, EveryFormRoundTrips) {
       for (const char* format : {"", "encoding: ENCODING_BYTES", "layout: LAYOUT_COLUMN_MAJOR",
                                  "encoding: ENCODING_BYTES layout: LAYOUT_COLUMN_MAJOR"}) {
         const HostTensor tensor = Counting({dtype, shape});
-        EXPECT_EQ(
-            Decode(Reply(tensor, FromText<v1::ReplyFormat>(format)).tensors(0).tensor()).value(),
-            tensor)
+        EXPECT_EQ(Decode(ReplyWith(tensor, FromText<v1::ReplyFormat>(format)).tensors(0).tensor())
+                      .value(),
+                  tensor)
             << tensor.type.ToString() << format;
       }
     }
@@ -83,7 +83,7 @@ TEST(TensorCodecTest, BudgetRefusesEveryReplyThatWouldNotFit) {
     for (const v1::Encoding encoding : {v1::ENCODING_VALUES, v1::ENCODING_BYTES}) {
       v1::ReplyFormat format;
       format.set_encoding(encoding);
-      const auto size_bytes = static_cast<int64_t>(Reply(tensor, format).ByteSizeLong());
+      const auto size_bytes = static_cast<int64_t>(ReplyWith(tensor, format).ByteSizeLong());
       const auto fits_in = [&](int64_t max_bytes) {
         format.set_max_bytes(max_bytes);
         ReplyBudget budget = TensorEncoder::Create(format).value().budget();

@@ -1,7 +1,6 @@
 #include "core/language/composites/elementwise.h"
 
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "core/language/error.h"
@@ -10,8 +9,6 @@ namespace gradwire::language {
 namespace {
 
 using enum Elementwise;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Tensor Predicate(const Tensor& of, Value result) { return {result, DType::kBool, of.weak}; }
 

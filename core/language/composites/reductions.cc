@@ -1,7 +1,6 @@
 #include "core/language/composites/reductions.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "core/language/error.h"
 
@@ -9,8 +8,6 @@ namespace gradwire::language {
 namespace {
 
 using enum Elementwise;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // Checked axes of one shape. Partial results keep them, with size 1, until Finish.
 class Reduction {

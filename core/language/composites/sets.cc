@@ -17,7 +17,6 @@ using enum Elementwise;
 
 // The products of this many sets fit one kernel. More are gathered for a matmul.
 constexpr int kMaxFusedGram = 7;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Value Wide(const Tensor& x) { return Cast(x.value, DType::kFloat64); }
 Value OnlyWhere(Value condition, Value x) { return Select(condition, x, FullLike(x, 0)); }

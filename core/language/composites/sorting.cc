@@ -16,8 +16,6 @@ namespace {
 
 using enum Elementwise;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 int64_t PowerOfTwoFor(int64_t size) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)));
 }

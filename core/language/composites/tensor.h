@@ -3,12 +3,15 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include "absl/types/span.h"
 #include "core/graph/primitives.h"
 
 namespace gradwire::language {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 struct Tensor {
   // Of ComputeType(dtype), except that a weak float is held in float64.

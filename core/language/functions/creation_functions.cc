@@ -58,7 +58,7 @@ Object CallDropout(Args args) {
   return args.flag("training", true) ? args.context().random().Dropout(x, args.tensor("rate")) : x;
 }
 
-constexpr auto kRows = std::to_array<FunctionRow>({
+constexpr auto kCreationRows = std::to_array<FunctionRow>({
     {"array asarray", "object, dtype=",
      [](Args args) -> Object { return InAskedType(args.tensor("object"), args); }},
     {"zeros", "shape, dtype=", Fills<false>},
@@ -86,6 +86,6 @@ constexpr auto kRows = std::to_array<FunctionRow>({
 
 }  // namespace
 
-absl::Span<const FunctionRow> CreationFunctions() { return kRows; }
+absl::Span<const FunctionRow> CreationFunctions() { return kCreationRows; }
 
 }  // namespace gradwire::language

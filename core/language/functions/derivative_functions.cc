@@ -91,7 +91,7 @@ Object CallGrad(Args args) {
   return list != nullptr ? Object(context.NewList(List::Kind::kTuple, items)) : items[0];
 }
 
-constexpr auto kRows = std::to_array<FunctionRow>({
+constexpr auto kDerivativeRows = std::to_array<FunctionRow>({
     {"grad", "y, x, cotangent=", CallGrad},
     {"hook", "x, f", CallHook},
     {"checkpoint", "f", CallCheckpoint},
@@ -99,6 +99,6 @@ constexpr auto kRows = std::to_array<FunctionRow>({
 
 }  // namespace
 
-absl::Span<const FunctionRow> DerivativeFunctions() { return kRows; }
+absl::Span<const FunctionRow> DerivativeFunctions() { return kDerivativeRows; }
 
 }  // namespace gradwire::language

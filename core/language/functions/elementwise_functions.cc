@@ -82,7 +82,7 @@ Object CallGelu(Args args) {
   return approximate ? TanhGelu(args.x()) : Gelu(args.x());
 }
 
-constexpr auto kRows = std::to_array<FunctionRow>({
+constexpr auto kElementwiseRows = std::to_array<FunctionRow>({
     {"abs absolute", "x", CallAbs},
     {"sign", "x", Map<kSign>},
     {"negative", "x", Map<kNegate>},
@@ -154,6 +154,6 @@ constexpr auto kRows = std::to_array<FunctionRow>({
 
 }  // namespace
 
-absl::Span<const FunctionRow> ElementwiseFunctions() { return kRows; }
+absl::Span<const FunctionRow> ElementwiseFunctions() { return kElementwiseRows; }
 
 }  // namespace gradwire::language

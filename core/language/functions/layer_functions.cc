@@ -115,7 +115,7 @@ Object CallAttention(Args args) {
       {args.optional_tensor("mask"), args.flag("causal", false), OptionalReal(args, "scale")});
 }
 
-constexpr auto kRows = std::to_array<FunctionRow>({
+constexpr auto kLayerRows = std::to_array<FunctionRow>({
     {"conv", "x, kernel, bias=, stride=, padding=, dilation=, groups=", CallConv},
     {"conv_transpose",
      "x, kernel, bias=, stride=, padding=, output_padding=, groups=, dilation=", CallConvTranspose},
@@ -132,6 +132,6 @@ constexpr auto kRows = std::to_array<FunctionRow>({
 
 }  // namespace
 
-absl::Span<const FunctionRow> LayerFunctions() { return kRows; }
+absl::Span<const FunctionRow> LayerFunctions() { return kLayerRows; }
 
 }  // namespace gradwire::language

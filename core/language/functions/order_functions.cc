@@ -33,7 +33,7 @@ Object CallTopK(Args args) {
 }
 
 // Every sort is stable, whatever `stable` says.
-constexpr auto kRows = std::to_array<FunctionRow>({
+constexpr auto kOrderRows = std::to_array<FunctionRow>({
     {"cumsum", "x, axis=, dtype=", Scans<CumSum>},
     {"cumprod", "x, axis=, dtype=", Scans<CumProd>},
     {"sort", "x, axis=, *, descending=, stable=", Sorts<&Sorted::values>},
@@ -43,6 +43,6 @@ constexpr auto kRows = std::to_array<FunctionRow>({
 
 }  // namespace
 
-absl::Span<const FunctionRow> OrderFunctions() { return kRows; }
+absl::Span<const FunctionRow> OrderFunctions() { return kOrderRows; }
 
 }  // namespace gradwire::language

@@ -106,7 +106,7 @@ Object CallParam(Args args) {
   return *found;
 }
 
-constexpr auto kRows = std::to_array<FunctionRow>({
+constexpr auto kPythonRows = std::to_array<FunctionRow>({
     {"len", "object", CallLen},
     {"range", "start, stop=, step=", CallRange},
     {"int", "number", CallInt},
@@ -121,6 +121,6 @@ constexpr auto kRows = std::to_array<FunctionRow>({
 
 }  // namespace
 
-absl::Span<const FunctionRow> PythonFunctions() { return kRows; }
+absl::Span<const FunctionRow> PythonFunctions() { return kPythonRows; }
 
 }  // namespace gradwire::language

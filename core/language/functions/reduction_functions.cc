@@ -127,7 +127,7 @@ Object CallCrossEntropy(Args args) {
   return CrossEntropy(logits, args.tensor("labels"), options, args.context().place());
 }
 
-constexpr auto kRows = std::to_array<FunctionRow>({
+constexpr auto kReductionRows = std::to_array<FunctionRow>({
     {"sum", "x, axis=, dtype=, *, keepdims=", Accumulates<Sum, Operator::kAdd>},
     {"prod", "x, axis=, dtype=, *, keepdims=", Accumulates<Prod, Operator::kMultiply>},
     {"mean", "x, axis=, dtype=, *, keepdims=", ReducesAs<Mean>},
@@ -153,6 +153,6 @@ constexpr auto kRows = std::to_array<FunctionRow>({
 
 }  // namespace
 
-absl::Span<const FunctionRow> ReductionFunctions() { return kRows; }
+absl::Span<const FunctionRow> ReductionFunctions() { return kReductionRows; }
 
 }  // namespace gradwire::language

@@ -117,7 +117,7 @@ Object Median(Args args) {
 
 Object CallTrimmedMean(Args args) { return TrimmedMean(SetsOf(args), args.integer("trim", 1)); }
 
-constexpr auto kRows = std::to_array<FunctionRow>({
+constexpr auto kSetRows = std::to_array<FunctionRow>({
     {"dot", "x, y", CallDot},
     {"total", "e", OfOne<Total>},
     {"global_max", "e", OfOne<GlobalMax>},
@@ -136,6 +136,6 @@ constexpr auto kRows = std::to_array<FunctionRow>({
 
 }  // namespace
 
-absl::Span<const FunctionRow> SetFunctions() { return kRows; }
+absl::Span<const FunctionRow> SetFunctions() { return kSetRows; }
 
 }  // namespace gradwire::language

@@ -102,7 +102,7 @@ Object CallOneHot(Args args) {
                 TypeOr(args.dtype(), kWeakFloat), args.context().place());
 }
 
-constexpr auto kRows = std::to_array<FunctionRow>({
+constexpr auto kShapeRows = std::to_array<FunctionRow>({
     {"reshape", "x, *shape",
      [](Args args) -> Object { return Reshape(args.x(), args.dims("shape")); }},
     {"ravel flatten", "x", [](Args args) -> Object { return Ravel(args.x()); }},
@@ -145,6 +145,6 @@ constexpr auto kRows = std::to_array<FunctionRow>({
 
 }  // namespace
 
-absl::Span<const FunctionRow> ShapeFunctions() { return kRows; }
+absl::Span<const FunctionRow> ShapeFunctions() { return kShapeRows; }
 
 }  // namespace gradwire::language

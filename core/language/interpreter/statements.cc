@@ -25,23 +25,22 @@ Interpreter::Flow Interpreter::Execute(const Block& block) {
 }
 
 Interpreter::Flow Interpreter::Execute(const Statement& statement) {
-  using Kind = Statement::Kind;
   const std::vector<const Expression*>& parts = statement.expressions;
   switch (statement.kind) {
-    case Kind::kExpression: ExecuteExpression(*parts[0]); break;
-    case Kind::kAssign: {
+    case Statement::Kind::kExpression: ExecuteExpression(*parts[0]); break;
+    case Statement::Kind::kAssign: {
       const Object value = Evaluate(*parts.back());
       for (size_t i = 0; i + 1 < parts.size(); ++i) Assign(*parts[i], value);
       SetLastValue(value);
       break;
     }
-    case Kind::kAugment: ExecuteAugment(*parts[0]); break;
-    case Kind::kReturn: returned_ = Evaluate(*parts[0]); return Flow::kReturn;
-    case Kind::kFor: return ExecuteFor(statement);
-    case Kind::kIf: return ExecuteIf(statement);
-    case Kind::kBreak: return Flow::kBreak;
-    case Kind::kContinue: return Flow::kContinue;
-    case Kind::kPass: break;
+    case Statement::Kind::kAugment: ExecuteAugment(*parts[0]); break;
+    case Statement::Kind::kReturn: returned_ = Evaluate(*parts[0]); return Flow::kReturn;
+    case Statement::Kind::kFor: return ExecuteFor(statement);
+    case Statement::Kind::kIf: return ExecuteIf(statement);
+    case Statement::Kind::kBreak: return Flow::kBreak;
+    case Statement::Kind::kContinue: return Flow::kContinue;
+    case Statement::Kind::kPass: break;
   }
   return Flow::kNext;
 }

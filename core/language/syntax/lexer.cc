@@ -15,8 +15,6 @@
 namespace gradwire::language {
 namespace {
 
-using Kind = Token::Kind;
-
 // Python's, including those that the parser only names in an error.
 constexpr auto kKeywords = std::to_array<absl::string_view>(
     {"False",    "None",   "True",   "and",  "as",     "assert",   "break", "class",
@@ -78,6 +76,8 @@ class Lexer {
   Location start() const { return start_; }
 
  private:
+  using Kind = Token::Kind;
+
   int32_t Peek() const { return rest_.empty() ? '\n' : DecodeUtf8(rest_).code; }
 
   void Advance() {

@@ -10,8 +10,6 @@
 namespace gradwire::language {
 namespace {
 
-using Kind = Statement::Kind;
-
 // The operator of an augmented assignment such as `+=`.
 std::optional<Operator> AugmentedBy(const Token& token) {
   if (token.kind != Token::Kind::kPunctuation || !absl::EndsWith(token.text, "=")) {
@@ -34,6 +32,8 @@ class StatementParser {
   }
 
  private:
+  using Kind = Statement::Kind;
+
   // What a statement stands inside.
   struct Within {
     bool function = false;
