@@ -2,4 +2,5 @@ find_package(nlohmann_json REQUIRED)
 
 gradwire_executable(gradwire-bench-worker
   SOURCES empty_rpc.cc worker.cc
-  DEPS gradwire_client gradwire_proto nlohmann_json::nlohmann_json)
+  DEPS gradwire_client gradwire_proto nlohmann_json::nlohmann_json
+  PRECOMPILED gradwire_rpc_headers)

@@ -20,5 +20,9 @@ gradwire_library(gradwire_server
                absl::random_random spdlog::spdlog
   PRECOMPILED gradwire_rpc_headers)
 target_compile_definitions(gradwire_server PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
+# These are slow to compile and share little with the rest, whose rebuilds they would hold up.
+set_source_files_properties(flags.cc frontend.cc health.cc metrics_endpoint.cc server.cc
+                            PROPERTIES UNITY_GROUP transport)
 
-gradwire_executable(gradwire-server SOURCES main.cc DEPS gradwire_server gradwire_error_info_proto)
+gradwire_executable(gradwire-server SOURCES main.cc DEPS gradwire_server gradwire_error_info_proto
+                    PRECOMPILED gradwire_rpc_headers)

@@ -21,6 +21,10 @@ gradwire_library(gradwire_cpu
                OpenMP::OpenMP_CXX Threads::Threads
   PRECOMPILED OWN)
 
+# Highway includes each of these again for every instruction set.
+set_source_files_properties(simd/conversions.cc simd/maps.cc simd/reducers.cc simd/strand.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # A value must have the same bits wherever it is computed, so the compiler may not fuse arithmetic.
 # Nothing reads floating-point flags or errno, and buffers are read as whatever type they now hold.
 target_compile_options(gradwire_cpu PRIVATE -ffp-contract=off -fno-trapping-math -fno-math-errno

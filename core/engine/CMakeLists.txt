@@ -18,3 +18,8 @@ gradwire_library(gradwire_engine
 
 # GCC 12 merges the identical code of two kinds of absl::InlinedVector, and then mistakes their sizes.
 set_source_files_properties(accumulate.cc PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
+
+# As one batch, the folder would take too long to rebuild.
+set_source_files_properties(
+  gradient_check.cc jacobian.cc jacobian_compression.cc jacobian_function.cc jacobian_outline.cc
+  jacobian_plan.cc pattern_check.cc self_check.cc PROPERTIES UNITY_GROUP jacobians)

@@ -11,7 +11,9 @@ add_custom_command(
 add_library(gradwire_health_proto STATIC ${health})
 target_include_directories(gradwire_health_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(gradwire_health_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
+target_precompile_headers(gradwire_health_proto REUSE_FROM gradwire_rpc_headers)
 
 # An object, not an archive: no code refers to it, and it only registers itself for reflection.
 add_library(gradwire_error_info_proto OBJECT error_info.pb.cc)
 target_link_libraries(gradwire_error_info_proto PRIVATE gradwire_health_proto)
+target_precompile_headers(gradwire_error_info_proto REUSE_FROM gradwire_rpc_headers)
