@@ -1,7 +1,14 @@
 """Builds small ONNX models."""
 
+import re
+
 import numpy as np
 from onnx import helper, numpy_helper
+
+from tests.harness import ROOT
+
+MANUAL = (ROOT / "docs" / "onnx.md").read_text()
+OPERATORS = re.search(r"## Operators.*?```text\n(.*?)```", MANUAL, re.DOTALL)[1].split()
 
 node = helper.make_node
 

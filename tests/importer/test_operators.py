@@ -1,7 +1,6 @@
 """Operators beside ONNX's reference evaluator, and their gradients beside finite differences."""
 
 import itertools
-import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,8 +8,8 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from tests.harness import ROOT, refused
-from tests.importer.models import floats, ints, model_of, node
+from tests.harness import refused
+from tests.importer.models import OPERATORS, floats, ints, model_of, node
 
 
 def reals(*shape, seed=0):
@@ -253,12 +252,10 @@ def test_align_corners_at_a_fractional_size_is_refused_unless_pytorch_wrote_it(c
 
 
 def test_each_operator_in_the_manual_takes_the_attributes_of_every_opset_from_11(cpu_client):
-    manual = (ROOT / "docs" / "onnx.md").read_text()
-    names = re.search(r"## Operators.*?```text\n(.*?)```", manual, re.DOTALL)[1].split()
-    assert len(names) == 125
+    assert len(OPERATORS) == 125
     for opset in range(11, onnx.defs.onnx_opset_version() + 1):
         nodes = []
-        for name in names:
+        for name in OPERATORS:
             if not onnx.defs.has(name, opset):
                 continue
             schema = onnx.defs.get_schema(name, opset)

@@ -118,7 +118,9 @@ int64_t Operation::Int(const std::string& name, std::optional<int64_t> otherwise
 }
 
 bool Operation::Flag(const std::string& name, bool otherwise) const {
-  return Int(name, otherwise ? 1 : 0) != 0;
+  const int64_t flag = Int(name, otherwise ? 1 : 0);
+  if (flag != 0 && flag != 1) Fail("expected 0 or 1 as the attribute '", name, "', found ", flag);
+  return flag == 1;
 }
 
 double Operation::Real(const std::string& name, std::optional<double> otherwise) const {
