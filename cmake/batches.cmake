@@ -45,6 +45,10 @@ function(_gradwire_batch target)
       set_property(TARGET ${target}_apart PROPERTY ${property} "${value}")
     endif()
   endforeach()
+  # No property tells which folders are SYSTEM. The project's own are given as $<BUILD_INTERFACE>.
+  get_target_property(folders ${target} INCLUDE_DIRECTORIES)
+  list(FILTER folders INCLUDE REGEX "^/")
+  target_include_directories(${target}_apart SYSTEM PRIVATE ${folders})
 
   set_target_properties(${target} PROPERTIES
     UNITY_BUILD ON UNITY_BUILD_MODE GROUP EXPORT_COMPILE_COMMANDS OFF)
