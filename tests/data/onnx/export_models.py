@@ -69,7 +69,7 @@ def export(model, name, input_name, example, axes):
     """Both leave Dropout out in evaluation mode, and only the older one marks batch norm's mode."""
     options = {"input_names": [input_name], "output_names": ["logits"]}
     torch.onnx.export(
-        copy.deepcopy(model).train(),
+        model.train(),  # Not a copy: tracing moves the running statistics, in the file too.
         (example,),
         FOLDER / f"{name}-torchscript.onnx",
         dynamo=False,
