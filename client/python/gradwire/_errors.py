@@ -86,6 +86,11 @@ def invalid(message: str, reason: str = "INVALID_REQUEST") -> Error:
     return Error(grpc.StatusCode.INVALID_ARGUMENT, message, reason)
 
 
+def unsupported(message: str) -> Error:
+    """A model that the client finds it can't send."""
+    return Error(grpc.StatusCode.UNIMPLEMENTED, message, "UNSUPPORTED_MODEL")
+
+
 def closed() -> Error:
     return Error(grpc.StatusCode.FAILED_PRECONDITION, "the client is closed")
 

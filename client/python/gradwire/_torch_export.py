@@ -1,0 +1,215 @@
+"""An nn.Module as an ONNX model that can be trained."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import logging
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import onnx_ir as ir
+import torch
+from torch.utils import _pytree as pytree
+
+from gradwire._errors import invalid, unsupported
+from gradwire._reprs import abridge
+from gradwire._torch_rewrite import FreshDropouts, rewrite
+
+#: What `forward` is called with: a tensor, its positional arguments, or its keyword arguments.
+Example: TypeAlias = torch.Tensor | Sequence[Any] | Mapping[str, Any]
+
+# Later ones have an Attention operator, which the server lacks.
+_OPSET = 20
+
+
+def state_of(module: torch.nn.Module) -> dict[str, Any]:
+    """The tensors of `state_dict`, themselves. A tied one is there under each of its names."""
+    state = module.state_dict(keep_vars=True)
+    return {name: value for name, value in state.items() if isinstance(value, torch.Tensor)}
+
+
+def to_onnx(
+    module: torch.nn.Module, example: Example, outputs: list[str], dynamic_shapes: Any
+) -> Any:
+    """Returns an `onnx_ir.Model` that shares the module's memory."""
+    _check_layers(module)
+    args, kwargs = _arguments(example)
+    inputs = _input_names(module, args, kwargs)
+    results = _rehearse(module, args, kwargs)
+    if outputs and len(outputs) != len(results):
+        raise invalid(f"outputs has {len(outputs)} names, but the module gives {len(results)}")
+    outputs = outputs or results
+    if clashes := {*inputs, *state_of(module)} & {*outputs}:
+        raise invalid(f"{min(clashes)!r} names an input or a parameter too: rename it by outputs=")
+    if dynamic_shapes is None:
+        dynamic_shapes = _every_axis(module, args, kwargs)
+
+    with _quiet(), torch.enable_grad():
+        with FreshDropouts():
+            traced = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+        modes = rewrite(traced)
+        try:
+            # Optimizing would fold batch norm into convolutions, and merge equal parameters.
+            program = torch.onnx.export(traced, optimize=False, opset_version=_OPSET, verbose=False)
+        except torch.onnx.OnnxExporterError as error:
+            raise unsupported(f"PyTorch can't export the module: {error.__cause__}") from error
+    assert program is not None
+    assert program.exported_program is not None
+    _check_mutations(program.exported_program.graph_signature, modes)
+
+    graph = program.model.graph
+    _restore_modes(graph, modes)
+    _name_values(graph, module, inputs, outputs)
+    for node in graph:
+        node.metadata_props.clear()  # Stack traces, with the paths of the user's files.
+    return program.model
+
+
+def _check_layers(module: torch.nn.Module) -> None:
+    if not isinstance(module, torch.nn.Module):
+        raise invalid(f"expected an nn.Module, but found {type(module).__name__}")
+    for name, layer in module.named_modules():
+        if getattr(layer, "track_running_stats", False):
+            if "InstanceNorm" in type(layer).__name__:
+                raise unsupported(f"{name!r} is an instance norm with running statistics")
+            if getattr(layer, "momentum", 0) is None:
+                raise unsupported(f"{name!r} has momentum=None, but ONNX needs a number")
+
+
+def _arguments(example: Example) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    # The tracer would take one tensor, given for two arguments, for one input.
+    example = pytree.tree_map_only(torch.Tensor, lambda it: it.detach().clone(), example)
+    if isinstance(example, Mapping):
+        return (), dict(example)
+    return tuple(example) if isinstance(example, Sequence) else (example,), {}
+
+
+def _tensors_in(tree: Any, root: str) -> dict[str, torch.Tensor]:
+    """By names of the graph language, made from the keys and positions that lead to them."""
+    found = {}
+    for path, leaf in pytree.tree_flatten_with_path(tree)[0]:
+        if isinstance(leaf, torch.Tensor):
+            name = "_".join(re.findall(r"\w+", pytree.keystr(path)))
+            found[name if name.isidentifier() else f"{root}_{name}".rstrip("_")] = leaf
+    return found
+
+
+def _input_names(
+    module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> list[str]:
+    try:
+        positional = inspect.signature(module.forward).bind_partial(*args).arguments
+    except TypeError as error:
+        raise invalid(f"the example doesn't fit the module's forward: {error}") from None
+    tensors = _tensors_in({**positional, **kwargs}, "input")
+    if not tensors:
+        raise invalid("the example holds no torch.Tensor")
+    return list(tensors)
+
+
+def _rehearse(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
+    """Runs the module, leaving its buffers and the random state alone. Returns outputs' names."""
+    buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
+    args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
+    with torch.random.fork_rng(devices=[]), torch.enable_grad():
+        results = _tensors_in(torch.func.functional_call(module, buffers, args, kwargs), "output")
+    if custom := _custom_backwards([result.grad_fn for result in results.values()]):
+        message = f"the server differentiates the forward pass, and ignores {abridge(custom)}"
+        warnings.warn(message, stacklevel=4)
+    return list(results)
+
+
+def _custom_backwards(unvisited: list[Any]) -> list[str]:
+    seen = set()
+    while unvisited:
+        if (node := unvisited.pop()) is not None and node not in seen:
+            seen.add(node)
+            unvisited += [earlier for earlier, _ in node.next_functions]
+    custom = torch.autograd.function.BackwardCFunction
+    return sorted({type(node).__name__ for node in seen if isinstance(node, custom)})
+
+
+def _every_axis(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The tracer then fixes only those that the module does."""
+    shapes: Any = torch.export.ShapesCollection
+    shapes = shapes()
+    for tensor in _tensors_in((args, kwargs), "input").values():
+        if tensor.shape[:1] == (1,):
+            message = "an example with a batch of 1 may fix the batch size: give one of 2 or more"
+            warnings.warn(message, stacklevel=4)
+        shapes[tensor] = dict.fromkeys(range(tensor.dim()), torch.export.Dim.AUTO)
+    return shapes.dynamic_shapes(module, args, kwargs)
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns of training mode, which is meant, and of packages that aren't needed."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Exporting a model while it is in training mode")
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _check_mutations(signature: Any, modes: Mapping[str, bool]) -> None:
+    changed = {*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()}
+    lost = [name for name in changed - modes.keys() if not name.endswith("num_batches_tracked")]
+    if lost:
+        raise unsupported(f"forward overwrites {abridge(sorted(lost))}, which the server wouldn't")
+
+
+def _restore_modes(graph: Any, modes: Mapping[str, bool]) -> None:
+    """The exporter writes batch norm and attention's dropout as if they were never training."""
+    for node in list(graph):
+        if node.op_type == "BatchNormalization" and modes.get(node.inputs[3].name):
+            node.attributes["training_mode"] = ir.AttrInt64("training_mode", 1)
+            node.resize_outputs(3)
+        elif node.op_type == "Dropout" and len(node.inputs) == 2:
+            training = ir.node("Constant", [], {"value": ir.tensor(True)})
+            graph.insert_before(node, training)
+            node.resize_inputs(3)
+            node.replace_input_with(2, training.outputs[0])
+
+
+def _name_values(
+    graph: Any, module: torch.nn.Module, inputs: list[str], outputs: list[str]
+) -> None:
+    """Leaves as initializers just the module's state, in its order and under its first names."""
+    held = dict(graph.initializers)
+    graph.initializers.clear()
+    tensors = {**dict(module.named_buffers(remove_duplicate=False)), **state_of(module)}
+    first_names = {id(tensor): name for name, tensor in reversed(state_of(module).items())}
+    state: dict[str, Any] = {}
+    for name, value in held.items():
+        if (first := first_names.get(id(tensors.get(name)))) is None:
+            constant = ir.node("Constant", [], {"value": value.const_value})
+            graph.insert_before(graph[0], constant)
+            value.replace_all_uses_with(constant.outputs[0], replace_graph_outputs=True)
+        elif state.setdefault(first, value) is not value:
+            value.replace_all_uses_with(state[first], replace_graph_outputs=True)
+
+    # Arguments and results that are plain numbers were fixed by the example.
+    if (len(graph.inputs), len(graph.outputs)) != (len(inputs), len(outputs)):
+        raise unsupported("the module must take and give tensors, alone or in tuples and dicts")
+    # An output may be an input, a parameter or another output, and needs a name of its own.
+    for position, value in enumerate(graph.outputs):
+        graph.append(copy := ir.node("Identity", [value]))
+        graph.outputs[position] = result = copy.outputs[0]
+        result.type, result.shape = value.type, value.shape
+
+    # The exporter's names, such as `linear` and `relu`, could be the user's too.
+    for number, value in enumerate(value for node in graph for value in node.outputs):
+        value.name = f"/{number}" if value.name != "" else ""
+    for value, name in zip([*graph.inputs, *graph.outputs], inputs + outputs, strict=True):
+        value.name = name
+    for name in state_of(module):
+        if name in state:
+            state[name].name = name
+            graph.register_initializer(state[name])

@@ -1,0 +1,209 @@
+"""Modules that go to the server and come back, against the same modules here."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from tests.harness import refused
+
+torch = pytest.importorskip("torch")
+remote = pytest.importorskip("gradwire.torch")
+nn = torch.nn
+
+LOSS = "loss = sum(sin(output))"
+
+
+class Layers(nn.Module):
+    """A `forward` over the given layers."""
+
+    def __init__(self, function, **layers):
+        super().__init__()
+        self.function = function
+        for name, layer in layers.items():
+            setattr(self, name, layer)
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def assert_same_gradients(graph, params, module, x, **options):
+    result = graph.gradient(params, {graph.inputs[0]: x}, outputs=["output"], **options)
+    module.zero_grad()
+    (output := module(x)).sin().sum().backward()
+    torch.testing.assert_close(torch.tensor(result.outputs["output"]), output)
+    found = {name: torch.tensor(it) for name, it in result.grads.fetch().items() if it is not None}
+    expected = {name: it.grad for name, it in module.named_parameters() if it.grad is not None}
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
+
+
+def awkward_state():
+    def forward(self, x):
+        h = self.second(self.first(self.twin(self.fixed(x)) * self.scale + self.offset))
+        return h * self.plain * torch.tensor([1.0, 2.0, 3.0])
+
+    layers = {name: nn.Linear(3, 3) for name in ("fixed", "first", "second", "unused")}
+    module = Layers(forward, **layers, twin=copy.deepcopy(layers["first"]), plain=torch.randn(3))
+    module.second.weight = module.first.weight
+    module.fixed.requires_grad_(False)
+    module.register_buffer("scale", torch.randn(3))
+    module.register_buffer("offset", torch.randn(3), persistent=False)
+    return module
+
+
+def test_state_keeps_its_names_ties_and_flags_there_and_back(cpu_client):
+    module = awkward_state()
+    graph, params = remote.send(cpu_client, module, torch.randn(2, 3), then=LOSS)
+    unsent = ("second.weight", "unused.weight", "unused.bias")
+    assert list(params.names) == [name for name in module.state_dict() if name not in unsent]
+    assert_same_gradients(graph, params, module, x := torch.randn(5, 3))
+
+    stepped = copy.deepcopy(module)
+    stepped(x).sin().sum().backward()
+    torch.optim.SGD(stepped.parameters(), lr=0.5).step()
+    params.optimizer("sgd", lr=0.5).step(graph.gradient(params, {"x": x}).grads)
+    remote.load(module, params)
+    torch.testing.assert_close(module.state_dict(), stepped.state_dict())
+    assert module.second.weight is module.first.weight
+
+    params.unfreeze()
+    grads = graph.gradient(params, {"x": x}).grads.fetch()
+    assert [name for name, grad in grads.items() if grad is None] == ["scale"]
+
+
+def test_batch_norm_keeps_each_layers_mode_until_the_call_gives_one(cpu_client):
+    module = nn.Sequential(
+        nn.Conv2d(2, 3, 3, bias=False),
+        nn.BatchNorm2d(3, momentum=0.3),
+        nn.Tanh(),
+        nn.BatchNorm2d(3, affine=False, eps=0.1),
+        nn.Tanh(),
+        nn.BatchNorm2d(3, track_running_stats=False),
+    )
+    module[3].eval()
+    before = copy.deepcopy(module.state_dict())
+    graph, params = remote.send(cpu_client, module, torch.randn(2, 2, 6, 6), then=LOSS)
+    torch.testing.assert_close(module.state_dict(), before, rtol=0, atol=0)
+
+    assert_same_gradients(graph, params.clone(), copy.deepcopy(module), torch.randn(3, 2, 5, 4))
+    for training in (True, False):
+        x, constants = torch.randn(1, 2, 7, 5), {"training": training}
+        assert_same_gradients(graph, params, module.train(training), x, constants=constants)
+    expected = copy.deepcopy(module.state_dict())
+    nn.init.zeros_(module[1].running_var)
+    remote.load(module, params)
+    torch.testing.assert_close(module.state_dict(), expected)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_dropout_survives_in_either_mode(cpu_client, training):
+    def forward(self, x):
+        p = 0.5 if self.training else 0.0
+        attended = nn.functional.scaled_dot_product_attention(*[x[:, :, :1]] * 3, dropout_p=p)
+        return {"elements": self.elements(x), "channels": self.channels(x * 1), "mixed": attended}
+
+    layers = {"elements": nn.Dropout(0.25), "channels": nn.Dropout2d(0.75, inplace=True)}
+    module = Layers(forward, **layers).train(training)
+    graph, params = remote.send(cpu_client, module, torch.ones(2, 3, 4, 5))
+
+    def run(**constants):
+        x = {"x": torch.ones(40, 50, 2, 2)}
+        return graph.evaluate(
+            params, x, outputs=graph.variables, constants=constants, seed=1
+        ).outputs
+
+    on, off = run(training=True), run(training=False)
+    np.testing.assert_equal(run(), on if training else off)
+    assert all((value == 1).all() for value in off.values())
+    for name, rate in {"elements": 0.25, "channels": 0.75, "mixed": 0.5 * training}.items():
+        assert np.mean(on[name] == 0) == pytest.approx(rate, abs=0.05), name
+        assert on[name].max() == pytest.approx(1 / (1 - rate)), name
+    assert (on["channels"] == on["channels"][:, :, :1, :1]).all()
+
+
+def test_what_stops_a_gradient_here_stops_it_there(cpu_client):
+    def forward(self, x):
+        h = self.linear(self.table(x))
+        with torch.no_grad():
+            gate = h.sigmoid()
+        return h * gate + (1e-30 * h).detach() * 1e30 * h
+
+    module = Layers(forward, table=nn.Embedding(4, 3, padding_idx=-3), linear=nn.Linear(3, 3))
+    graph, params = remote.send(cpu_client, module, torch.randint(4, (2, 3)), then=LOSS)
+    assert_same_gradients(graph, params, module, torch.tensor([[0, 1, 2, 1, 3]]))
+
+
+def pieces(self, x):
+    a, b = self.linear(x).chunk(2, dim=-1)
+    c, d = b.split([1, 1], dim=-1)
+    return a.split(2, dim=-1)[1] * c + d
+
+
+ARCHITECTURES = {
+    "pieces": lambda: Layers(pieces, linear=nn.Linear(4, 5)),
+    "encoder": lambda: nn.TransformerEncoderLayer(4, 2, 6, batch_first=True).eval(),
+    "lstm": lambda: Layers(lambda self, x: self.rnn(x)[0], rnn=nn.LSTM(4, 3, batch_first=True)),
+}
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_a_sequence_model_takes_other_sizes(cpu_client, name):
+    module = ARCHITECTURES[name]()
+    graph, params = remote.send(cpu_client, module, torch.randn(2, 3, 4), then=LOSS)
+    assert_same_gradients(graph, params, module, torch.randn(1, 5, 4))
+
+
+def test_a_file_has_the_arguments_names_and_works_as_a_function(cpu_client, tmp_path):
+    class Pair(nn.Module):
+        def forward(self, mul, factor, b):
+            return mul * b * factor, b
+
+    same = torch.ones(2)
+    remote.export(Pair(), {"b": same, "factor": 3, "mul": same}, path := tmp_path / "pair.onnx")
+    assert __file__.encode() not in path.read_bytes()
+    graph, params = cpu_client.import_onnx(path)
+    assert (graph.inputs, graph.variables) == (("b", "mul"), ("output_0", "output_1"))
+    function = remote.Function(graph, params, outputs=graph.variables)
+    b, mul = torch.randn(2, 3)
+    torch.testing.assert_close(function(b, mul), (mul * b * 3, b))
+
+
+def counting():
+    module = Layers(lambda self, x: x * self.calls.add_(1))
+    module.register_buffer("calls", torch.zeros(()))
+    return module
+
+
+UNSENDABLE = {
+    "overwrites calls": counting,
+    "'0' has momentum=None": lambda: nn.Sequential(nn.BatchNorm1d(3, momentum=None)),
+    "instance norm": lambda: nn.InstanceNorm1d(3, track_running_stats=True),
+    "take and give tensors": lambda: Layers(lambda self, x: (x, x.shape[0])),
+}
+
+
+@pytest.mark.parametrize("cause", UNSENDABLE)
+def test_what_the_server_would_do_otherwise_is_refused(cpu_client, cause):
+    with refused("UNIMPLEMENTED", "UNSUPPORTED_MODEL", cause):
+        remote.send(cpu_client, UNSENDABLE[cause](), torch.randn(2, 3, 4))
+
+
+def test_a_custom_backward_and_a_batch_of_one_are_warned_of(tmp_path):
+    class Reverse(torch.autograd.Function):
+        forward = staticmethod(lambda context, x: x * 1)
+        backward = staticmethod(lambda context, grad: -grad)
+
+    module = Layers(lambda self, x: Reverse.apply(self.linear(x)), linear=nn.Linear(2, 2))
+    with pytest.warns(match="ignores ReverseBackward"), pytest.warns(match="batch of 1"):
+        remote.export(module, torch.ones(1, 2), tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [({"other": 1.0}, "has no other"), ({"bias": np.ones(3)}, r"shape \[3\], but \[2\]")],
+)
+def test_values_that_do_not_fit_change_nothing(values, cause):
+    module = nn.Linear(2, 2)
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", cause):
+        remote.load(module, {"weight": np.zeros((2, 2))} | values)
+    assert module.weight.all()
