@@ -35,8 +35,16 @@ std::vector<Target> ChooseTargets(const Bindings& params, const GradientOptions&
   return targets;
 }
 
+// An ONNX model then updates its running statistics.
+bool IsTraining(const Constants& constants) {
+  const auto training = constants.find("training");
+  return training != constants.end() &&
+         std::visit([](auto value) { return value != 0; }, training->second);
+}
+
 bool ChangesSomething(const RunOptions& options) {
-  return !options.keep.empty() || !options.updates.empty() || !options.request_id.empty();
+  return !options.keep.empty() || !options.updates.empty() || !options.request_id.empty() ||
+         IsTraining(options.constants);
 }
 
 void EncodeOutputs(const Names& fetched, const Names& kept,
