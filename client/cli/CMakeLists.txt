@@ -1,6 +1,6 @@
 gradwire_library(gradwire_commands
   SOURCES arguments.cc data_commands.cc display.cc failures.cc files.cc graph_call.cc
-          graph_commands.cc graph_source.cc inspect_commands.cc objects.cc report.cc session.cc
+          graph_commands.cc graph_source.cc inspect_commands.cc invocation.cc objects.cc report.cc
           set_commands.cc
   DEPS gradwire_client gradwire_formats absl::cord
   PRIVATE_DEPS absl::cleanup absl::str_format)

@@ -1,4 +1,4 @@
-// The commands. Each fills in the session's report, which is printed only if it succeeds.
+// The commands. Each fills in the invocation's report, which is printed only if it succeeds.
 #pragma once
 
 #include "absl/status/status.h"
@@ -6,25 +6,25 @@
 
 namespace gradwire::client {
 
-class Session;
+class Invocation;
 
-absl::Status StatusCommand(Session& session);
-absl::Status ListCommand(Session& session);
-absl::Status DescribeCommand(Session& session);
-absl::Status PutCommand(Session& session);
-absl::Status GetCommand(Session& session);
-absl::Status ReleaseCommand(Session& session);
+absl::Status StatusCommand(Invocation& invocation);
+absl::Status ListCommand(Invocation& invocation);
+absl::Status DescribeCommand(Invocation& invocation);
+absl::Status PutCommand(Invocation& invocation);
+absl::Status GetCommand(Invocation& invocation);
+absl::Status ReleaseCommand(Invocation& invocation);
 
-absl::Status EvalCommand(Session& session);
-absl::Status GradCommand(Session& session);
-absl::Status JacobianCommand(Session& session);
-absl::Status ExplainCommand(Session& session);
-absl::Status CheckCommand(Session& session);
+absl::Status EvalCommand(Invocation& invocation);
+absl::Status GradCommand(Invocation& invocation);
+absl::Status JacobianCommand(Invocation& invocation);
+absl::Status ExplainCommand(Invocation& invocation);
+absl::Status CheckCommand(Invocation& invocation);
 
-absl::Status CombineCommand(Session& session);
-absl::Status StepCommand(Session& session);
+absl::Status CombineCommand(Invocation& invocation);
+absl::Status StepCommand(Invocation& invocation);
 
-using Command = absl::Status (*)(Session&);
+using Command = absl::Status (*)(Invocation&);
 
 // Prints the result or the failure, and returns the exit code.
 int RunCommand(Command command, const CommandOptions& options);

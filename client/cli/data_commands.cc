@@ -11,18 +11,18 @@
 #include "client/cli/arguments.h"
 #include "client/cli/commands.h"
 #include "client/cli/graph_source.h"
+#include "client/cli/invocation.h"
 #include "client/cli/objects.h"
-#include "client/cli/session.h"
 #include "client/formats/text.h"
 
 namespace gradwire::client {
 namespace {
 
-absl::Status ReportStored(Session& session, const std::vector<Handle>& handles) {
+absl::Status ReportStored(Invocation& invocation, const std::vector<Handle>& handles) {
   std::string text;
   std::vector<Json> objects;
   for (const Handle& handle : handles) {
-    ASSIGN_OR_RETURN(const FoundObject found, session.Find(handle.id()));
+    ASSIGN_OR_RETURN(const FoundObject found, invocation.Find(handle.id()));
     absl::StrAppend(&text, "Stored ", Printable(found.name), ": ");
     if (const auto* info = std::get_if<ParametersInfo>(&found.info)) {
       absl::StrAppend(
@@ -35,29 +35,29 @@ absl::Status ReportStored(Session& session, const std::vector<Handle>& handles) 
     }
     objects.push_back(Json::Object(IdentifyObject(found)));
   }
-  session.report().AddText(text);
-  session.report().AddField("objects", objects);
+  invocation.report().AddText(text);
+  invocation.report().AddField("objects", objects);
   return absl::OkStatus();
 }
 
-absl::Status PutGraph(Session& session, const std::string& name) {
-  const CommandOptions& options = session.options();
+absl::Status PutGraph(Invocation& invocation, const std::string& name) {
+  const CommandOptions& options = invocation.options();
   ASSIGN_OR_RETURN(const GraphSource source,
                    ReadGraphSource(options.arguments.front(), options.then));
   if (source.onnx_path.empty() && !options.frozen.empty()) {
     return UsageError("--frozen needs tensors or a .onnx file");
   }
-  ASSIGN_OR_RETURN(const Client client, session.Connect());
+  ASSIGN_OR_RETURN(const Client client, invocation.Connect());
   if (source.onnx_path.empty()) {
     ASSIGN_OR_RETURN(const Graph graph, client.CreateGraph(source.text, {name}));
-    return ReportStored(session, {graph});
+    return ReportStored(invocation, {graph});
   }
   ASSIGN_OR_RETURN(const ImportedModel model,
                    client.ImportOnnx(source.onnx_path, {.then = source.text,
                                                         .frozen = options.frozen,
                                                         .graph_name = name + ".graph",
                                                         .parameters_name = name}));
-  return ReportStored(session, {model.parameters, model.graph});
+  return ReportStored(invocation, {model.parameters, model.graph});
 }
 
 bool IsGraphFile(const std::string& argument) {
@@ -67,11 +67,11 @@ bool IsGraphFile(const std::string& argument) {
 
 }  // namespace
 
-absl::Status PutCommand(Session& session) {
-  const CommandOptions& options = session.options();
+absl::Status PutCommand(Invocation& invocation) {
+  const CommandOptions& options = invocation.options();
   ASSIGN_OR_RETURN(const std::string name, ObjectName(options.subject));
   if (absl::c_any_of(options.arguments, IsGraphFile)) {
-    if (options.arguments.size() == 1) return PutGraph(session, name);
+    if (options.arguments.size() == 1) return PutGraph(invocation, name);
     return UsageError("a graph or a model must be put by itself");
   }
   if (!options.then.empty()) return UsageError("--then needs a .onnx file");
@@ -82,30 +82,30 @@ absl::Status PutCommand(Session& session) {
                       " --name ", Printable(name));
   }
   ASSIGN_OR_RETURN(const NamedTensors tensors, GatherTensors(arguments));
-  ASSIGN_OR_RETURN(const Client client, session.Connect());
+  ASSIGN_OR_RETURN(const Client client, invocation.Connect());
   ASSIGN_OR_RETURN(const Parameters parameters,
                    client.CreateParameters(tensors, {.frozen = options.frozen, .name = name}));
-  return ReportStored(session, {parameters});
+  return ReportStored(invocation, {parameters});
 }
 
-absl::Status GetCommand(Session& session) {
-  const Names& names = session.options().arguments;
+absl::Status GetCommand(Invocation& invocation) {
+  const Names& names = invocation.options().arguments;
   if (!absl::c_all_of(names, IsUtf8)) return UsageError("a tensor's name is not UTF-8");
-  ASSIGN_OR_RETURN(FoundObject found, session.Find(session.options().subject));
+  ASSIGN_OR_RETURN(FoundObject found, invocation.Find(invocation.options().subject));
   std::optional<Parameters> state;
   if (std::holds_alternative<OptimizerInfo>(found.info)) {
     ASSIGN_OR_RETURN(state, Optimizer(found.handle).State());
-    ASSIGN_OR_RETURN(found, session.Find(state->id()));
+    ASSIGN_OR_RETURN(found, invocation.Find(state->id()));
   }
   ASSIGN_OR_RETURN(const TensorList tensors, FetchSet(found, names));
-  return session.Deliver("tensors", "TENSOR", tensors);
+  return invocation.Deliver("tensors", "TENSOR", tensors);
 }
 
-absl::Status ReleaseCommand(Session& session) {
+absl::Status ReleaseCommand(Invocation& invocation) {
   // All are found first, so that a misspelling releases nothing.
   std::vector<FoundObject> found;
-  for (const std::string& reference : session.options().arguments) {
-    ASSIGN_OR_RETURN(FoundObject object, session.Find(reference));
+  for (const std::string& reference : invocation.options().arguments) {
+    ASSIGN_OR_RETURN(FoundObject object, invocation.Find(reference));
     found.push_back(std::move(object));
   }
   std::string text;
@@ -116,8 +116,8 @@ absl::Status ReleaseCommand(Session& session) {
                     Printable(object.name.empty() ? object.handle.id() : object.name), "\n");
     objects.push_back(Json::Object(IdentifyObject(object)));
   }
-  session.report().AddText(text);
-  session.report().AddField("objects", objects);
+  invocation.report().AddText(text);
+  invocation.report().AddField("objects", objects);
   return absl::OkStatus();
 }
 

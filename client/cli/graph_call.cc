@@ -33,11 +33,11 @@ struct Candidate {
   bool is_untyped = false;
 };
 
-absl::StatusOr<Graph> OpenGraph(Session& session, const GraphSource& source,
+absl::StatusOr<Graph> OpenGraph(Invocation& invocation, const GraphSource& source,
                                 std::vector<BoundSet>& sets) {
-  ASSIGN_OR_RETURN(const Client client, session.Connect());
+  ASSIGN_OR_RETURN(const Client client, invocation.Connect());
   if (!source.object.empty()) {
-    ASSIGN_OR_RETURN(const FoundObject found, session.Find(source.object));
+    ASSIGN_OR_RETURN(const FoundObject found, invocation.Find(source.object));
     return ObjectAs<Graph, GraphInfo>(found);
   }
   if (source.onnx_path.empty()) return client.CreateGraph(source.text);
@@ -47,11 +47,11 @@ absl::StatusOr<Graph> OpenGraph(Session& session, const GraphSource& source,
   return model.graph;
 }
 
-absl::Status BindSets(Session& session, const std::vector<Argument>& arguments,
+absl::Status BindSets(Invocation& invocation, const std::vector<Argument>& arguments,
                       std::vector<BoundSet>& sets) {
   for (const Argument& argument : arguments) {
     if (argument.object.empty()) continue;
-    ASSIGN_OR_RETURN(const FoundObject found, session.Find(argument.object));
+    ASSIGN_OR_RETURN(const FoundObject found, invocation.Find(argument.object));
     ASSIGN_OR_RETURN(const Parameters parameters, ObjectAs<Parameters, ParametersInfo>(found));
     // Both uses would add to one gradient, whichever of them --wrt named.
     const auto is_same = [&](const BoundSet& set) {
@@ -186,16 +186,16 @@ GradientOptions GraphCall::gradient_options() const {
           .run = run};
 }
 
-absl::StatusOr<GraphCall> PrepareCall(Session& session, CallKind kind) {
-  const CommandOptions& options = session.options();
+absl::StatusOr<GraphCall> PrepareCall(Invocation& invocation, CallKind kind) {
+  const CommandOptions& options = invocation.options();
   ASSIGN_OR_RETURN(const GraphSource source, ReadGraphSource(options.subject, options.then));
   ASSIGN_OR_RETURN(const auto arguments, ReadArguments(options.arguments, kind.allows_shapes));
   RETURN_IF_ERROR(GatherTensors(arguments).status());
   ASSIGN_OR_RETURN(const auto cotangent, ReadCotangent(options.cotangent, kind.allows_shapes));
 
   std::vector<BoundSet> sets;
-  ASSIGN_OR_RETURN(const Graph graph, OpenGraph(session, source, sets));
-  RETURN_IF_ERROR(BindSets(session, arguments, sets));
+  ASSIGN_OR_RETURN(const Graph graph, OpenGraph(invocation, source, sets));
+  RETURN_IF_ERROR(BindSets(invocation, arguments, sets));
   GraphCall call{.graph = graph,
                  .run = {.outputs = options.outputs,
                          .seed = options.seed,

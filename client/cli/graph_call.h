@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/cli/session.h"
+#include "client/cli/invocation.h"
 #include "gradwire/graph.h"
 
 namespace gradwire::client {
@@ -41,6 +41,6 @@ struct CallKind {
   bool allows_shapes = false;
 };
 
-absl::StatusOr<GraphCall> PrepareCall(Session& session, CallKind kind);
+absl::StatusOr<GraphCall> PrepareCall(Invocation& invocation, CallKind kind);
 
 }  // namespace gradwire::client

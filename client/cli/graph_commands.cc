@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands.h"
 #include "client/cli/graph_call.h"
+#include "client/cli/invocation.h"
 #include "client/cli/objects.h"
-#include "client/cli/session.h"
 #include "client/formats/elements.h"
 #include "client/formats/text.h"
 
@@ -30,8 +30,8 @@ absl::StatusOr<TensorList> FetchVariables(const GraphCall& call, const GradientR
 }
 
 // Sets the accumulator, if it exists already, and the weight.
-absl::Status AimAtAccumulator(Session& session, GraphCall& call) {
-  const CommandOptions& options = session.options();
+absl::Status AimAtAccumulator(Invocation& invocation, GraphCall& call) {
+  const CommandOptions& options = invocation.options();
   if (call.targets.size() != 1 || !call.params.list.empty()) {
     return UsageError(
         "--into needs the gradient by one @OBJECT of parameters, and by nothing else: ",
@@ -43,7 +43,7 @@ absl::Status AimAtAccumulator(Session& session, GraphCall& call) {
   } else {
     target.weight_output = options.weight;
   }
-  const absl::StatusOr<FoundObject> found = session.Find(options.into);
+  const absl::StatusOr<FoundObject> found = invocation.Find(options.into);
   if (ReasonOf(found.status()) == ErrorReason::kNameNotFound) return absl::OkStatus();
   RETURN_IF_ERROR(found.status());
   ASSIGN_OR_RETURN(target.into, ObjectAs<GradientSet, GradientsInfo>(*found));
@@ -51,8 +51,9 @@ absl::Status AimAtAccumulator(Session& session, GraphCall& call) {
 }
 
 // A new accumulator is made only now, so that a failed call leaves none behind.
-absl::Status FinishAccumulating(Session& session, const Target& target, GradientSet gradients) {
-  ASSIGN_OR_RETURN(const std::string name, ObjectName(session.options().into));
+absl::Status FinishAccumulating(Invocation& invocation, const Target& target,
+                                GradientSet gradients) {
+  ASSIGN_OR_RETURN(const std::string name, ObjectName(invocation.options().into));
   if (!target.into) {
     ASSIGN_OR_RETURN(const GradientSet total,
                      target.parameters.CreateAccumulator({.name = name, .exist_ok = true}));
@@ -60,9 +61,9 @@ absl::Status FinishAccumulating(Session& session, const Target& target, Gradient
     gradients = total;
   }
   ASSIGN_OR_RETURN(const Contributions contributions, gradients.Describe());
-  TableRows rows = session.report().AddContributions(contributions);
+  TableRows rows = invocation.report().AddContributions(contributions);
   rows.insert(rows.begin(), {"added to", name});
-  session.report().AddTable(rows);
+  invocation.report().AddTable(rows);
   return absl::OkStatus();
 }
 
@@ -80,55 +81,57 @@ std::string FormatSparseMatrix(const SparsityPattern& pattern, const Tensor& val
   return FormatTable(rows) + (count > kMaxShownElements ? rest : "");
 }
 
-absl::Status DeliverMatrix(Session& session, const JacobianResult& result) {
-  const CommandOptions& options = session.options();
-  if (!result.pattern) return session.Deliver("matrix", "MATRIX", {{"values", result.values}});
+absl::Status DeliverMatrix(Invocation& invocation, const JacobianResult& result) {
+  const CommandOptions& options = invocation.options();
+  if (!result.pattern) return invocation.Deliver("matrix", "MATRIX", {{"values", result.values}});
   const SparsityPattern& pattern = *result.pattern;
-  session.report().AddText(absl::StrCat(pattern.row_count, " x ", pattern.column_count, ", with ",
-                                        FormatCount(pattern.indices.shape().front(), "value"),
-                                        " from ", FormatCount(result.color_count, "color")));
+  invocation.report().AddText(absl::StrCat(pattern.row_count, " x ", pattern.column_count,
+                                           ", with ",
+                                           FormatCount(pattern.indices.shape().front(), "value"),
+                                           " from ", FormatCount(result.color_count, "color")));
   if (!options.json && options.out.empty()) {
-    session.report().AddText(FormatSparseMatrix(pattern, *result.values));
+    invocation.report().AddText(FormatSparseMatrix(pattern, *result.values));
     return absl::OkStatus();
   }
   const Tensor shape = Tensor::Of<int64_t>({2}, {pattern.row_count, pattern.column_count});
-  return session.Deliver("matrix", "MATRIX",
-                         {{"values", result.values},
-                          {"indices", pattern.indices},
-                          {"offsets", pattern.offsets},
-                          {"shape", shape}});
+  return invocation.Deliver("matrix", "MATRIX",
+                            {{"values", result.values},
+                             {"indices", pattern.indices},
+                             {"offsets", pattern.offsets},
+                             {"shape", shape}});
 }
 
 }  // namespace
 
-absl::Status EvalCommand(Session& session) {
-  ASSIGN_OR_RETURN(const GraphCall call, PrepareCall(session, {}));
+absl::Status EvalCommand(Invocation& invocation) {
+  ASSIGN_OR_RETURN(const GraphCall call, PrepareCall(invocation, {}));
   ASSIGN_OR_RETURN(const RunResult result, call.graph.Evaluate({}, call.inputs, call.run));
-  RETURN_IF_ERROR(session.Deliver("outputs", "OUTPUT", InOrder(result.outputs, call.run.outputs)));
-  session.report().AddRun(result.seed, result.stats);
+  RETURN_IF_ERROR(
+      invocation.Deliver("outputs", "OUTPUT", InOrder(result.outputs, call.run.outputs)));
+  invocation.report().AddRun(result.seed, result.stats);
   return absl::OkStatus();
 }
 
-absl::Status GradCommand(Session& session) {
-  ASSIGN_OR_RETURN(GraphCall call, PrepareCall(session, {.differentiates = true}));
-  const bool accumulates = !session.options().into.empty();
-  if (accumulates) RETURN_IF_ERROR(AimAtAccumulator(session, call));
+absl::Status GradCommand(Invocation& invocation) {
+  ASSIGN_OR_RETURN(GraphCall call, PrepareCall(invocation, {.differentiates = true}));
+  const bool accumulates = !invocation.options().into.empty();
+  if (accumulates) RETURN_IF_ERROR(AimAtAccumulator(invocation, call));
   ASSIGN_OR_RETURN(const GradientResult result,
                    call.graph.Gradient(call.params, call.inputs, call.gradient_options()));
-  session.report().AddTensors("outputs", "OUTPUT", InOrder(result.outputs, call.run.outputs));
+  invocation.report().AddTensors("outputs", "OUTPUT", InOrder(result.outputs, call.run.outputs));
   if (accumulates) {
-    RETURN_IF_ERROR(FinishAccumulating(session, call.targets.front(), result.grads.front()));
+    RETURN_IF_ERROR(FinishAccumulating(invocation, call.targets.front(), result.grads.front()));
   } else {
     ASSIGN_OR_RETURN(const TensorList gradients, FetchVariables(call, result));
-    RETURN_IF_ERROR(session.Deliver("gradients", "GRADIENT", gradients));
+    RETURN_IF_ERROR(invocation.Deliver("gradients", "GRADIENT", gradients));
   }
-  session.report().AddRun(result.seed, result.stats);
+  invocation.report().AddRun(result.seed, result.stats);
   return absl::OkStatus();
 }
 
-absl::Status JacobianCommand(Session& session) {
-  const CommandOptions& options = session.options();
-  ASSIGN_OR_RETURN(const GraphCall call, PrepareCall(session, {.differentiates = true}));
+absl::Status JacobianCommand(Invocation& invocation) {
+  const CommandOptions& options = invocation.options();
+  ASSIGN_OR_RETURN(const GraphCall call, PrepareCall(invocation, {.differentiates = true}));
   JacobianOptions settings{.output = call.gradient_options().output,
                            .format = options.sparse ? MatrixFormat::kCsr : MatrixFormat::kDense,
                            .constants = call.run.constants,
@@ -137,23 +140,24 @@ absl::Status JacobianCommand(Session& session) {
   ASSIGN_OR_RETURN(const JacobianResult result,
                    options.hessian ? call.graph.Hessian(call.params, call.inputs, settings)
                                    : call.graph.Jacobian(call.params, call.inputs, settings));
-  RETURN_IF_ERROR(DeliverMatrix(session, result));
+  RETURN_IF_ERROR(DeliverMatrix(invocation, result));
   TableRows rows = {{"BY", "COLUMNS"}};
   std::vector<Json> columns;
   for (const auto& [name, start, stop] : result.columns) {
     rows.push_back({name, absl::StrCat(start, ":", stop)});
     columns.push_back(Json::Object({{"name", name}, {"start", start}, {"stop", stop}}));
   }
-  session.report().AddTable(rows);
-  session.report().AddField("columns", columns);
-  session.report().AddRun(result.seed, result.stats);
+  invocation.report().AddTable(rows);
+  invocation.report().AddField("columns", columns);
+  invocation.report().AddRun(result.seed, result.stats);
   return absl::OkStatus();
 }
 
-absl::Status ExplainCommand(Session& session) {
-  const CommandOptions& options = session.options();
-  ASSIGN_OR_RETURN(const GraphCall call, PrepareCall(session, {.differentiates = !options.forward,
-                                                               .allows_shapes = true}));
+absl::Status ExplainCommand(Invocation& invocation) {
+  const CommandOptions& options = invocation.options();
+  ASSIGN_OR_RETURN(
+      const GraphCall call,
+      PrepareCall(invocation, {.differentiates = !options.forward, .allows_shapes = true}));
   ASSIGN_OR_RETURN(const Explanation plan,
                    options.forward ? ExplainEvaluate(call.graph, {}, call.inputs, call.run)
                                    : ExplainGradient(call.graph, call.params, call.inputs,
@@ -163,7 +167,7 @@ absl::Status ExplainCommand(Session& session) {
   for (const auto& [title, operations] : plan.steps) {
     steps.push_back(Json::Object({{"title", title}, {"operations", Json::ObjectOf(operations)}}));
   }
-  Report& report = session.report();
+  Report& report = invocation.report();
   report.AddText(options.dot ? plan.dot : plan.text);
   report.AddField("step_count", plan.step_count);
   report.AddField("steps", steps);
@@ -173,9 +177,9 @@ absl::Status ExplainCommand(Session& session) {
   return absl::OkStatus();
 }
 
-absl::Status CheckCommand(Session& session) {
-  const CommandOptions& options = session.options();
-  ASSIGN_OR_RETURN(const GraphCall call, PrepareCall(session, {.differentiates = true}));
+absl::Status CheckCommand(Invocation& invocation) {
+  const CommandOptions& options = invocation.options();
+  ASSIGN_OR_RETURN(const GraphCall call, PrepareCall(invocation, {.differentiates = true}));
   CheckOptions settings{.gradient = call.gradient_options()};
   settings.gradient.run.outputs.clear();
   settings.step = options.difference_step.value_or(settings.step);
@@ -197,12 +201,12 @@ absl::Status CheckCommand(Session& session) {
         variable.name,
         Json::Object({{"error", error}, {"uncertainty", uncertainty}, {"passed", passed}}));
   }
-  Report& report = session.report();
+  Report& report = invocation.report();
   report.AddTable(rows);
   report.AddField("passed", check.passed);
   report.AddField("tensors", Json::Object(tensors));
   report.AddRun(check.seed, check.stats);
-  if (!check.passed) session.set_exit_code(ExitCode::kCheckFailed);
+  if (!check.passed) invocation.set_exit_code(ExitCode::kCheckFailed);
   return absl::OkStatus();
 }
 

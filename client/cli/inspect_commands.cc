@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/commands.h"
+#include "client/cli/invocation.h"
 #include "client/cli/objects.h"
-#include "client/cli/session.h"
 #include "client/formats/elements.h"
 
 namespace gradwire::client {
@@ -97,13 +97,13 @@ void DescribeInfo(const TapeInfo& info, TableRows facts, Report& report) {
 
 }  // namespace
 
-absl::Status StatusCommand(Session& session) {
-  const CommandOptions& options = session.options();
+absl::Status StatusCommand(Invocation& invocation) {
+  const CommandOptions& options = invocation.options();
   const absl::Duration timeout = options.timeout_seconds ? absl::Seconds(*options.timeout_seconds)
                                                          : ConnectOptions().connect_timeout;
   ASSIGN_OR_RETURN(const ServerStatus status, GetServerStatus(options.server, timeout));
   const ServerInfo& info = status.info;
-  Report& report = session.report();
+  Report& report = invocation.report();
   report.AddTable(
       {{"server", options.server},
        {"health", status.serving ? "serving" : "not serving"},
@@ -126,12 +126,12 @@ absl::Status StatusCommand(Session& session) {
                                           {"memory_limit_bytes", info.memory_limit_bytes}}));
   report.AddField("handle_count", info.handle_count);
   report.AddField("lease_count", info.lease_count);
-  if (!status.serving) session.set_exit_code(ExitCode::kRefused);
+  if (!status.serving) invocation.set_exit_code(ExitCode::kRefused);
   return absl::OkStatus();
 }
 
-absl::Status ListCommand(Session& session) {
-  ASSIGN_OR_RETURN(const Client client, session.Connect());
+absl::Status ListCommand(Invocation& invocation) {
+  ASSIGN_OR_RETURN(const Client client, invocation.Connect());
   ASSIGN_OR_RETURN(const std::vector<NamedObject> named, client.ListObjects());
   TableRows rows = {{"NAME", "KIND", "HANDLE"}};
   std::vector<Json> objects;
@@ -139,14 +139,14 @@ absl::Status ListCommand(Session& session) {
     rows.push_back({name, kind, id});
     objects.push_back(Json::Object({{"name", name}, {"kind", kind}, {"handle", id}}));
   }
-  session.report().AddTable(rows);
-  session.report().AddField("objects", objects);
+  invocation.report().AddTable(rows);
+  invocation.report().AddField("objects", objects);
   return absl::OkStatus();
 }
 
-absl::Status DescribeCommand(Session& session) {
-  ASSIGN_OR_RETURN(const FoundObject found, session.Find(session.options().subject));
-  Report& report = session.report();
+absl::Status DescribeCommand(Invocation& invocation) {
+  ASSIGN_OR_RETURN(const FoundObject found, invocation.Find(invocation.options().subject));
+  Report& report = invocation.report();
   for (auto& [key, value] : IdentifyObject(found)) report.AddField(key, std::move(value));
   TableRows facts = {{"kind", KindOf(found)}, {"handle", found.handle.id()}};
   if (!found.name.empty()) facts.insert(facts.begin(), {"name", found.name});

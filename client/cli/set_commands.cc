@@ -11,8 +11,8 @@
 #include "client/cli/arguments.h"
 #include "client/cli/commands.h"
 #include "client/cli/graph_source.h"
+#include "client/cli/invocation.h"
 #include "client/cli/objects.h"
-#include "client/cli/session.h"
 #include "client/formats/elements.h"
 #include "client/formats/text.h"
 
@@ -25,7 +25,8 @@ struct Combination {
   bool has_gradients = false;
 };
 
-absl::Status AddOperand(Session& session, const Argument& argument, Combination& combination) {
+absl::Status AddOperand(Invocation& invocation, const Argument& argument,
+                        Combination& combination) {
   Expression& expression = combination.expression;
   if (argument.name.empty()) return UsageError("each operand needs a name: write NAME=VALUE");
   if (const std::optional<Tensor> number = argument.Number()) {
@@ -35,7 +36,7 @@ absl::Status AddOperand(Session& session, const Argument& argument, Combination&
       return UsageError("the name ", Quoted(argument.name), " comes twice");
     }
   } else if (!argument.object.empty()) {
-    ASSIGN_OR_RETURN(const FoundObject found, session.Find(argument.object));
+    ASSIGN_OR_RETURN(const FoundObject found, invocation.Find(argument.object));
     ASSIGN_OR_RETURN(const Set set, ObjectAsSet(found));
     expression.operands.emplace_back(argument.name, set);
     combination.has_gradients |= set.holds_gradients();
@@ -43,22 +44,22 @@ absl::Status AddOperand(Session& session, const Argument& argument, Combination&
     return UsageError("the operand ", Quoted(argument.name),
                       " must be an @OBJECT, a file of named tensors or a number");
   } else {
-    ASSIGN_OR_RETURN(const Client client, session.Connect());
+    ASSIGN_OR_RETURN(const Client client, invocation.Connect());
     ASSIGN_OR_RETURN(const Parameters uploaded, client.CreateParameters(argument.tensors));
     expression.operands.emplace_back(argument.name, uploaded);
     // A file's tensors have no identity.
-    if (session.options().match.empty()) combination.matching.match = Match::kName;
+    if (invocation.options().match.empty()) combination.matching.match = Match::kName;
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Combination> ReadCombination(Session& session) {
-  const CommandOptions& options = session.options();
+absl::StatusOr<Combination> ReadCombination(Invocation& invocation) {
+  const CommandOptions& options = invocation.options();
   Combination combination;
   ASSIGN_OR_RETURN(combination.expression.text, ReadProgramText(options.subject));
   ASSIGN_OR_RETURN(const std::vector<Argument> arguments, ReadArguments(options.arguments));
   for (const Argument& argument : arguments) {
-    RETURN_IF_ERROR(AddOperand(session, argument, combination));
+    RETURN_IF_ERROR(AddOperand(invocation, argument, combination));
   }
   if (options.match == "name") combination.matching.match = Match::kName;
   if (options.join == "union") combination.matching.join = Join::kUnion;
@@ -66,8 +67,8 @@ absl::StatusOr<Combination> ReadCombination(Session& session) {
   return combination;
 }
 
-absl::StatusOr<Set> RunCombination(Session& session, const Combination& combination) {
-  const CommandOptions& options = session.options();
+absl::StatusOr<Set> RunCombination(Invocation& invocation, const Combination& combination) {
+  const CommandOptions& options = invocation.options();
   CombineOptions settings{.match = combination.matching.match, .join = combination.matching.join};
   if (!options.weight.empty() && !absl::SimpleAtod(options.weight, &settings.weight.emplace())) {
     return UsageError("--weight ", Quoted(options.weight), " is not a number");
@@ -76,10 +77,10 @@ absl::StatusOr<Set> RunCombination(Session& session, const Combination& combinat
     ASSIGN_OR_RETURN(settings.name, ObjectName(options.name));
   }
   if (!options.into.empty()) {
-    ASSIGN_OR_RETURN(const FoundObject found, session.Find(options.into));
+    ASSIGN_OR_RETURN(const FoundObject found, invocation.Find(options.into));
     ASSIGN_OR_RETURN(settings.into, ObjectAsSet(found));
   }
-  ASSIGN_OR_RETURN(const Client client, session.Connect());
+  ASSIGN_OR_RETURN(const Client client, invocation.Connect());
   if (settings.into ? settings.into->holds_gradients() : combination.has_gradients) {
     return client.Combine<GradientSet>(combination.expression, settings);
   }
@@ -104,10 +105,10 @@ absl::StatusOr<StepOptions> ReadStepOptions(const CommandOptions& options) {
   return step;
 }
 
-absl::StatusOr<GradientSet> OpenGradients(Session& session, const FoundObject& stepped) {
-  const std::string& reference = session.options().gradients;
+absl::StatusOr<GradientSet> OpenGradients(Invocation& invocation, const FoundObject& stepped) {
+  const std::string& reference = invocation.options().gradients;
   if (absl::StartsWith(reference, "@") || !FormatOfPath(reference)) {
-    ASSIGN_OR_RETURN(const FoundObject found, session.Find(reference));
+    ASSIGN_OR_RETURN(const FoundObject found, invocation.Find(reference));
     return ObjectAs<GradientSet, GradientsInfo>(found);
   }
   ASSIGN_OR_RETURN(const Parameters parameters, ObjectAs<Parameters, ParametersInfo>(stepped));
@@ -121,21 +122,21 @@ absl::StatusOr<GradientSet> OpenGradients(Session& session, const FoundObject& s
 }
 
 // The optimizer has only the rule's defaults, so that each command line says all that it does.
-absl::StatusOr<StepResult> StepParameters(Session& session, const FoundObject& stepped,
+absl::StatusOr<StepResult> StepParameters(Invocation& invocation, const FoundObject& stepped,
                                           const GradientSet& gradients, const StepOptions& step) {
   ASSIGN_OR_RETURN(const Parameters parameters, ObjectAs<Parameters, ParametersInfo>(stepped));
   if (stepped.name.empty()) {
     return UsageError("parameters without a name cannot keep a rule's state: step an optimizer");
   }
-  const std::string rule = session.options().rule.empty() ? "sgd" : session.options().rule;
+  const std::string rule = invocation.options().rule.empty() ? "sgd" : invocation.options().rule;
   const std::string name = JoinNames(stepped.name, rule);
-  const bool is_new = absl::IsNotFound(session.Find("@" + name).status());
+  const bool is_new = absl::IsNotFound(invocation.Find("@" + name).status());
   ASSIGN_OR_RETURN(const Optimizer optimizer,
                    parameters.CreateOptimizer(rule, {}, {.name = name, .exist_ok = true}));
   absl::StatusOr<StepResult> result = optimizer.Step(gradients, step);
   if (result.ok() || !is_new) return result;
   // A failed step leaves no optimizer behind, unless another client has used it by now.
-  if (const absl::StatusOr<FoundObject> made = session.Find(optimizer.id()); made.ok()) {
+  if (const absl::StatusOr<FoundObject> made = invocation.Find(optimizer.id()); made.ok()) {
     const std::vector<int64_t>& counts = std::get<OptimizerInfo>(made->info).step_counts;
     if (absl::c_count(counts, 0) == std::ssize(counts)) optimizer.Release().IgnoreError();
   }
@@ -144,41 +145,42 @@ absl::StatusOr<StepResult> StepParameters(Session& session, const FoundObject& s
 
 }  // namespace
 
-absl::Status CombineCommand(Session& session) {
-  const CommandOptions& options = session.options();
-  ASSIGN_OR_RETURN(const Combination combination, ReadCombination(session));
+absl::Status CombineCommand(Invocation& invocation) {
+  const CommandOptions& options = invocation.options();
+  ASSIGN_OR_RETURN(const Combination combination, ReadCombination(invocation));
   if (options.measure) {
-    ASSIGN_OR_RETURN(const Client client, session.Connect());
+    ASSIGN_OR_RETURN(const Client client, invocation.Connect());
     const MeasureOptions settings{.match = combination.matching.match,
                                   .join = combination.matching.join};
     ASSIGN_OR_RETURN(const Measurement measured, client.Measure(combination.expression, settings));
-    return session.Deliver("outputs", "OUTPUT", InOrder(measured.outputs, {}));
+    return invocation.Deliver("outputs", "OUTPUT", InOrder(measured.outputs, {}));
   }
-  ASSIGN_OR_RETURN(const Set result, RunCombination(session, combination));
-  ASSIGN_OR_RETURN(const FoundObject found, session.Find(result.id()));
+  ASSIGN_OR_RETURN(const Set result, RunCombination(invocation, combination));
+  ASSIGN_OR_RETURN(const FoundObject found, invocation.Find(result.id()));
   if (options.name.empty() && options.into.empty()) {
     ASSIGN_OR_RETURN(const TensorList tensors, FetchSet(found));
-    return session.Deliver("tensors", "TENSOR", tensors);
+    return invocation.Deliver("tensors", "TENSOR", tensors);
   }
-  session.report().AddText(absl::StrCat(options.into.empty() ? "Stored " : "Overwrote ",
-                                        Printable(found.name.empty() ? result.id() : found.name)));
-  session.report().AddField("objects", std::vector{Json::Object(IdentifyObject(found))});
+  invocation.report().AddText(
+      absl::StrCat(options.into.empty() ? "Stored " : "Overwrote ",
+                   Printable(found.name.empty() ? result.id() : found.name)));
+  invocation.report().AddField("objects", std::vector{Json::Object(IdentifyObject(found))});
   return absl::OkStatus();
 }
 
-absl::Status StepCommand(Session& session) {
-  const CommandOptions& options = session.options();
+absl::Status StepCommand(Invocation& invocation) {
+  const CommandOptions& options = invocation.options();
   ASSIGN_OR_RETURN(const StepOptions step, ReadStepOptions(options));
-  ASSIGN_OR_RETURN(const FoundObject stepped, session.Find(options.subject));
+  ASSIGN_OR_RETURN(const FoundObject stepped, invocation.Find(options.subject));
   const bool is_optimizer = std::holds_alternative<OptimizerInfo>(stepped.info);
   if (is_optimizer && !options.rule.empty()) {
     return UsageError(Quoted(options.subject), " is an optimizer, which has its own rule");
   }
-  ASSIGN_OR_RETURN(const GradientSet gradients, OpenGradients(session, stepped));
+  ASSIGN_OR_RETURN(const GradientSet gradients, OpenGradients(invocation, stepped));
   ASSIGN_OR_RETURN(const StepResult result,
                    is_optimizer ? Optimizer(stepped.handle).Step(gradients, step)
-                                : StepParameters(session, stepped, gradients, step));
-  Report& report = session.report();
+                                : StepParameters(invocation, stepped, gradients, step));
+  Report& report = invocation.report();
   report.AddText(absl::StrCat(result.skipped ? "Skipped a gradient that is not finite" : "Stepped",
                               ": the parameters are at version ", result.version));
   report.AddField("version", result.version);

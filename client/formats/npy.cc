@@ -101,7 +101,7 @@ class NpyHeader {
 }  // namespace
 
 absl::StatusOr<Tensor> ReadNpy(absl::string_view bytes) {
-  const absl::Status cut_short = Malformed("the file is cut short within its header");
+  absl::Status cut_short = Malformed("the file is cut short within its header");
   if (!absl::ConsumePrefix(&bytes, kNpyMagic)) {
     if (absl::StartsWith(kNpyMagic, bytes)) return cut_short;
     return Malformed("this is not a .npy file: it doesn't begin as one");

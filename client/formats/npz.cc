@@ -68,7 +68,7 @@ absl::Status AddMember(zip_t* archive, const std::string& name, const std::strin
 }
 
 absl::Status CopySource(const ZipSource& source, ByteSink write) {
-  const absl::Status failed = absl::InternalError("cannot read back the archive");
+  absl::Status failed = absl::InternalError("cannot read back the archive");
   if (zip_source_open(source.get()) < 0) return failed;
   std::string block(kZipBlockBytes, '\0');
   while (const zip_int64_t count = zip_source_read(source.get(), block.data(), block.size())) {

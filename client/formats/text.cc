@@ -19,8 +19,7 @@ absl::StatusOr<std::string> DecodeWide(absl::string_view bytes, size_t unit_byte
     const size_t place = big_endian ? unit_bytes - 1 - i % unit_bytes : i % unit_bytes;
     units[i / unit_bytes] |= uint32_t{static_cast<uint8_t>(bytes[i])} << (8 * place);
   }
-  const absl::Status damaged =
-      Malformed("the UTF-", 8 * unit_bytes, " text is damaged or cut short");
+  absl::Status damaged = Malformed("the UTF-", 8 * unit_bytes, " text is damaged or cut short");
   if (bytes.size() % unit_bytes != 0) return damaged;
   std::string text;
   try {

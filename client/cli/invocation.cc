@@ -1,4 +1,4 @@
-#include "client/cli/session.h"
+#include "client/cli/invocation.h"
 
 #include <unistd.h>
 
@@ -17,21 +17,21 @@ namespace gradwire::client {
 namespace {
 
 absl::StatusOr<ExitCode> RunAndPrint(Command command, const CommandOptions& options) {
-  Session session(options);
-  RETURN_IF_ERROR(session.OpenOutput());
-  RETURN_IF_ERROR(command(session));
-  const std::string text = session.report().Finish();
+  Invocation invocation(options);
+  RETURN_IF_ERROR(invocation.OpenOutput());
+  RETURN_IF_ERROR(command(invocation));
+  const std::string text = invocation.report().Finish();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     return FileError("standard output", std::generic_category().message(errno));
   }
-  return session.exit_code();
+  return invocation.exit_code();
 }
 
 }  // namespace
 
-Session::~Session() { Overwrite(""); }
+Invocation::~Invocation() { Overwrite(""); }
 
-absl::StatusOr<Client> Session::Connect() {
+absl::StatusOr<Client> Invocation::Connect() {
   if (client_) return *client_;
   ConnectOptions settings;
   if (options_.timeout_seconds) {
@@ -44,20 +44,20 @@ absl::StatusOr<Client> Session::Connect() {
   return *client_;
 }
 
-absl::StatusOr<FoundObject> Session::Find(const std::string& reference) {
+absl::StatusOr<FoundObject> Invocation::Find(const std::string& reference) {
   ASSIGN_OR_RETURN(const std::string name, ObjectName(reference));
   ASSIGN_OR_RETURN(const Client client, Connect());
   return client.Find(name);
 }
 
-absl::Status Session::OpenOutput() {
+absl::Status Invocation::OpenOutput() {
   if (options_.out.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(output_, OutputFile::Open(options_.out));
   return absl::OkStatus();
 }
 
-absl::Status Session::Deliver(std::string key, const std::string& heading,
-                              const TensorList& tensors) {
+absl::Status Invocation::Deliver(std::string key, const std::string& heading,
+                                 const TensorList& tensors) {
   if (output_ == nullptr) {
     report_.AddTensors(std::move(key), heading, tensors);
     return absl::OkStatus();
@@ -79,7 +79,7 @@ absl::Status Session::Deliver(std::string key, const std::string& heading,
   return absl::OkStatus();
 }
 
-void Session::ShowProgress(const Progress& progress) {
+void Invocation::ShowProgress(const Progress& progress) {
   if (progress.done_bytes >= progress.total_bytes) return Overwrite("");
   constexpr int kBarWidth = 30;
   const int64_t percent = 100 * progress.done_bytes / progress.total_bytes;
@@ -88,14 +88,14 @@ void Session::ShowProgress(const Progress& progress) {
                             FormatBytes(progress.total_bytes)));
 }
 
-void Session::Overwrite(const std::string& line) {
+void Invocation::Overwrite(const std::string& line) {
   if (line == progress_line_) return;
   absl::FPrintF(stderr, "\r%-*s\r", progress_line_.size(), line);
   progress_line_ = line;
 }
 
 absl::StatusOr<std::string> ObjectName(const std::string& reference) {
-  const std::string name(absl::StripPrefix(reference, "@"));
+  std::string name(absl::StripPrefix(reference, "@"));
   if (name.empty()) return UsageError("an object's name is empty");
   if (!IsUtf8(name)) return UsageError("the name ", Quoted(name), " is not UTF-8");
   return name;

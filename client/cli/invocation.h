@@ -14,12 +14,12 @@
 
 namespace gradwire::client {
 
-class Session {
+class Invocation {
  public:
-  explicit Session(const CommandOptions& options) : options_(options), report_(options.json) {}
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
-  ~Session();
+  explicit Invocation(const CommandOptions& options) : options_(options), report_(options.json) {}
+  Invocation(const Invocation&) = delete;
+  Invocation& operator=(const Invocation&) = delete;
+  ~Invocation();
 
   const CommandOptions& options() const { return options_; }
   Report& report() { return report_; }
