@@ -27,9 +27,10 @@ void ForEachOperand(const ModelNode& node, const Visit& visit) {
 void DropUnneededNodes(Model& model, int value_count) {
   std::vector<bool> is_needed(value_count);
   for (const ModelOutput& output : model.outputs) is_needed[output.id] = true;
-  for (auto node = model.nodes.rbegin(); node != model.nodes.rend(); ++node) {
-    if (!AnyIsSet(node->outputs, is_needed)) continue;
-    ForEachOperand(*node, [&](ValueId id, Role /*role*/) { is_needed[id] = true; });
+  for (int i = Count(model.nodes) - 1; i >= 0; --i) {
+    const ModelNode& node = model.nodes[i];
+    if (!AnyIsSet(node.outputs, is_needed)) continue;
+    ForEachOperand(node, [&](ValueId id, Role /*role*/) { is_needed[id] = true; });
   }
   std::erase_if(model.nodes,
                 [&](const ModelNode& node) { return !AnyIsSet(node.outputs, is_needed); });
@@ -70,9 +71,10 @@ void SeparateMergedStatistics(Model& model, const std::vector<std::string>& name
 void FindWhatDecidesShapes(Model& model, int value_count) {
   std::vector<bool>& decides = model.decides_shape;
   decides.assign(value_count, false);
-  for (auto node = model.nodes.rbegin(); node != model.nodes.rend(); ++node) {
-    const bool node_decides = AnyIsSet(node->outputs, decides);
-    ForEachOperand(*node, [&](ValueId id, Role role) {
+  for (int i = Count(model.nodes) - 1; i >= 0; --i) {
+    const ModelNode& node = model.nodes[i];
+    const bool node_decides = AnyIsSet(node.outputs, decides);
+    ForEachOperand(node, [&](ValueId id, Role role) {
       if (role == Role::kKnown || (node_decides && role != Role::kTypeOnly)) decides[id] = true;
     });
   }
