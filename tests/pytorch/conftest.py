@@ -1,4 +1,4 @@
-"""These tests need PyTorch, which scripts/real-models installs. Each file skips without it."""
+"""These tests need PyTorch, so scripts/lib/test-pytorch and scripts/real-models run them."""
 
 import pytest
 
