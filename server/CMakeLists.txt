@@ -1,4 +1,5 @@
 find_package(CLI11 CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -8,21 +9,21 @@ add_subdirectory(standard_protos)
 
 gradwire_library(gradwire_server
   SOURCES address.cc algebra_handlers.cc call_context.cc calls.cc compute_handlers.cc
-          device_choice.cc diagnosis_handlers.cc download.cc error_details.cc filler.cc
-          fingerprint.cc flags.cc frontend.cc gradient_handlers.cc handle_table.cc health.cc info_handlers.cc
-          jacobian_handlers.cc labels.cc lifetime_handlers.cc lifetimes.cc log.cc messages.cc
-          metrics.cc metrics_endpoint.cc onnx_import.cc
-          optimizer_handlers.cc parameter_handlers.cc request_log.cc
-          reverse_axes.cc server.cc steps.cc tensor_codec.cc upload.cc
+          credentials.cc device_choice.cc diagnosis_handlers.cc download.cc error_details.cc
+          filler.cc fingerprint.cc flags.cc frontend.cc gradient_handlers.cc grpc_caller.cc
+          handle_table.cc health.cc info_handlers.cc jacobian_handlers.cc labels.cc
+          lifetime_handlers.cc lifetimes.cc log.cc messages.cc metrics.cc metrics_endpoint.cc
+          onnx_import.cc optimizer_handlers.cc parameter_handlers.cc request_log.cc reverse_axes.cc
+          server.cc steps.cc tenants.cc tensor_codec.cc tokens.cc upload.cc
   DEPS gradwire_engine gradwire_proto
   PRIVATE_DEPS gradwire_cpu gradwire_cuda gradwire_health_proto gradwire_onnx CLI11::CLI11
                gRPC::grpc++_reflection prometheus-cpp::core PkgConfig::httplib PkgConfig::xxhash
-               absl::random_random spdlog::spdlog
+               OpenSSL::SSL absl::random_random spdlog::spdlog
   PRECOMPILED gradwire_rpc_headers)
 target_compile_definitions(gradwire_server PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
 # These are slow to compile and share little with the rest, whose rebuilds they would hold up.
-set_source_files_properties(flags.cc frontend.cc health.cc metrics_endpoint.cc server.cc
-                            PROPERTIES UNITY_GROUP transport)
+set_source_files_properties(credentials.cc flags.cc frontend.cc grpc_caller.cc health.cc
+                            metrics_endpoint.cc server.cc PROPERTIES UNITY_GROUP transport)
 
 gradwire_executable(gradwire-server SOURCES main.cc DEPS gradwire_server gradwire_error_info_proto
                     PRECOMPILED gradwire_rpc_headers)

@@ -1,5 +1,7 @@
 #include "server/address.h"
 
+#include <arpa/inet.h>
+
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -35,6 +37,18 @@ absl::StatusOr<Address> Address::Parse(absl::string_view text) {
 }
 
 std::string Address::ToString() const { return absl::StrCat(host, ":", port); }
+
+std::string Address::BareHost() const {
+  return std::string(absl::StripSuffix(absl::StripPrefix(host, "["), "]"));
+}
+
+bool Address::IsLoopback() const {
+  in_addr ipv4{};
+  in6_addr ipv6{};
+  if (inet_pton(AF_INET, host.c_str(), &ipv4) == 1) return ntohl(ipv4.s_addr) >> 24 == 127;
+  if (inet_pton(AF_INET6, BareHost().c_str(), &ipv6) == 1) return IN6_IS_ADDR_LOOPBACK(&ipv6);
+  return host == "localhost";
+}
 
 absl::Status CannotListen(absl::string_view purpose, const Address& address) {
   return absl::UnavailableError(absl::StrCat(

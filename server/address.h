@@ -15,6 +15,9 @@ struct Address {
   // From HOST:PORT.
   static absl::StatusOr<Address> Parse(absl::string_view text);
   std::string ToString() const;
+  std::string BareHost() const;  // Without brackets.
+  // Whether only this machine can reach it. Of names, only `localhost` counts.
+  bool IsLoopback() const;
 };
 
 // The error for an address that could not be bound. `purpose` is "gRPC" or "metrics".

@@ -21,6 +21,7 @@ namespace gradwire::server {
 class CallContext {
  public:
   CallContext(Backend& backend, const Caller& caller) : backend_(backend), caller_(caller) {}
+  ~CallContext() { caller_.NoteCost(stats()); }
 
   Backend& backend() const { return backend_; }
   Engine& engine() const { return *backend_.engine; }

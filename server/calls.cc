@@ -68,6 +68,7 @@ void ReportOpened(const Object& opened, v1::CreateParametersResponse& reply) {
 template <typename Request, typename Reply>
 absl::Status RunAndCommit(Request& request, Reply& reply, const Setting& setting) {
   constexpr bool kCanOpen = requires { reply.opened(); };
+  const JobScope job(setting.backend.account, [&] { return setting.caller.CheckPresent(); });
   CallContext context(setting.backend, setting.caller);
   if constexpr (requires { request.lifetime(); }) {
     GW_RETURN_IF_ERROR(UseLifetime(request.lifetime(), kCanOpen, context));
@@ -97,6 +98,9 @@ absl::Status RunAndCommit(Request& request, Reply& reply, const Setting& setting
     GW_RETURN_IF_ERROR(CheckFits(reply, setting.room_bytes));
   }
   context.Commit();
+  if constexpr (std::is_same_v<Reply, v1::StepOptimizerResponse>) {
+    if (reply.skipped()) setting.caller.NoteRefusal(Reason::kNonFiniteGradient);
+  }
   return absl::OkStatus();
 }
 
@@ -151,7 +155,9 @@ absl::Status RunCall(Message& request, Message& reply, Backend& backend, const C
   if (method == AllMethods().end()) {
     return Failure(Reason::kServerFault, "no handler takes a ", request.GetDescriptor()->name());
   }
-  return method->second(request, reply, {backend, caller, room_bytes});
+  absl::Status status = method->second(request, reply, {backend, caller, room_bytes});
+  if (!status.ok()) caller.NoteRefusal(ReasonOf(status));
+  return status;
 }
 
 absl::Status ReleaseNow(const Strings& handles, Backend& backend, const Caller& caller) {

@@ -37,6 +37,7 @@ v1::ErrorReason EncodeReason(Reason reason) {
     case Reason::kNonFiniteValue: return v1::ERROR_REASON_NON_FINITE_VALUE;
     case Reason::kInvalidModel: return v1::ERROR_REASON_INVALID_MODEL;
     case Reason::kUnsupportedModel: return v1::ERROR_REASON_UNSUPPORTED_MODEL;
+    case Reason::kUnauthenticated: return v1::ERROR_REASON_UNAUTHENTICATED;
     case Reason::kServerFault: break;
   }
   return v1::ERROR_REASON_SERVER_FAULT;

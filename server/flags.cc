@@ -32,6 +32,48 @@ Parsed ParseOrThrow(const std::string& flag, const std::string& text) {
   return *parsed;
 }
 
+void AddAccessFlags(CLI::App& app, ServerOptions& options, bool& allows_insecure) {
+  AddFlag(app, "tls-cert", "FILE", options.tls.certificate, "The server's PEM certificate chain.");
+  AddFlag(app, "tls-key", "FILE", options.tls.key, "Its PEM key.");
+  AddFlag(app, "tls-client-ca", "FILE", options.tls.client_authority,
+          "Admits only clients with a certificate from one of these PEM authorities.");
+  AddFlag(app, "token-file", "FILE", options.token_file,
+          "Lines of `TENANT TOKEN`. Each call then needs a token.");
+  app.add_flag("--allow-insecure", allows_insecure,
+               "Listen beyond loopback without both TLS and authentication.")
+      ->envname("GRADWIRE_ALLOW_INSECURE");
+}
+
+void CheckAccess(const ServerOptions& options, bool allows_insecure) {
+  const TlsOptions& tls = options.tls;
+  const bool has_tls = !tls.certificate.empty();
+  if (has_tls == tls.key.empty() || (!has_tls && !tls.client_authority.empty())) {
+    throw CLI::ValidationError("TLS", "needs both --tls-cert and --tls-key");
+  }
+  const bool authenticates = !options.token_file.empty() || !tls.client_authority.empty();
+  if (options.listen.IsLoopback() || (has_tls && authenticates) || allows_insecure) return;
+  throw CLI::ValidationError("--listen",
+                             "beyond loopback it needs --tls-cert and --tls-key, and --token-file "
+                             "or --tls-client-ca; or else --allow-insecure");
+}
+
+void AddSizeFlag(CLI::App& app, const std::string& name, int64_t& size_bytes,
+                 const std::string& help) {
+  AddFlag(app, name, "SIZE", size_bytes, help)
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
+}
+
+void AddTenantFlags(CLI::App& app, TenantOptions& options) {
+  AddSizeFlag(app, "tenant-memory-limit", options.memory_limit_bytes,
+              "The most memory for each tenant's tensors. 0 means no limit of its own.");
+  AddFlag(app, "max-handles", "COUNT", options.handles.max_handles,
+          "The most live handles of each tenant.")
+      ->check(CLI::Range(1, 1'000'000'000).description(""));
+  AddFlag(app, "max-calls", "COUNT", options.max_calls,
+          "The most running or waiting calls and streams of each tenant.")
+      ->check(CLI::Range(1, 100'000).description(""));
+}
+
 }  // namespace
 
 std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* argv) {
@@ -39,30 +81,38 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
   ServerOptions options;
   std::string listen = options.listen.ToString();
   std::string metrics_listen = options.metrics_listen->ToString();
+  std::string health_listen = "off";
   std::string device = "auto";
-  double idle_seconds = Seconds(options.handles.idle_timeout).count();
+  bool allows_insecure = false;
+  bool probes = false;
+  double idle_seconds = Seconds(options.tenants.handles.idle_timeout).count();
 
   CLI::App app("Gradwire's server: computes gradients for gRPC clients.", "gradwire-server");
   app.set_version_flag("--version", kVersion);
   AddFlag(app, "listen", "HOST:PORT", listen, "Where to serve gRPC. Port 0 takes a free one.");
   AddFlag(app, "metrics-listen", "HOST:PORT", metrics_listen,
           "Where to serve Prometheus metrics, or `off`.");
+  AddFlag(app, "health-listen", "HOST:PORT", health_listen,
+          "Where to serve gRPC health alone, without TLS, or `off`.");
   AddFlag(app, "device", "NAME", device,
           "auto, cpu, cuda or cuda:N. auto takes the first GPU if it works, else the CPU.");
   AddFlag(app, "threads", "COUNT", options.device.threads,
           "Threads for computing on the CPU. 0 means one for each core.")
       ->check(CLI::Range(0, 1024).description(""));
-  AddFlag(app, "memory-limit", "SIZE", options.device.memory_limit_bytes,
-          "The most memory for tensors, such as 8GiB. 0 means what the device has.")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
+  AddSizeFlag(app, "memory-limit", options.device.memory_limit_bytes,
+              "The most memory for tensors, such as 8GiB. 0 means what the device has.");
   AddFlag(app, "idle-timeout", "SECONDS", idle_seconds,
           "How long an unused object with no lease lives.");
+  AddTenantFlags(app, options.tenants);
+  AddAccessFlags(app, options, allows_insecure);
+  app.add_flag("--probe", probes,
+               "Exit with 0 if the server at --metrics-listen is serving, or else 1.");
 
   try {
     app.parse(argc, argv);
     // An operator who sets these would otherwise trust a server that is open, or that saves
     // nothing.
-    for (const char* variable : {"GRADWIRE_TOKEN_FILE", "GRADWIRE_STATE_DIR", "GRADWIRE_PEERS"}) {
+    for (const char* variable : {"GRADWIRE_STATE_DIR", "GRADWIRE_PEERS"}) {
       if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') {
         throw CLI::ValidationError(variable, "is set, but this server has no such feature");
       }
@@ -74,12 +124,24 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
     if (options.device.memory_limit_bytes < 0) {
       throw CLI::ValidationError("--memory-limit", "is negative or too large");
     }
-    options.handles.idle_timeout = std::chrono::ceil<Clock::duration>(Seconds(idle_seconds));
+    if (options.tenants.memory_limit_bytes < 0) {
+      throw CLI::ValidationError("--tenant-memory-limit", "is negative or too large");
+    }
+    options.tenants.handles.idle_timeout =
+        std::chrono::ceil<Clock::duration>(Seconds(idle_seconds));
     options.listen = ParseOrThrow<Address>("--listen", listen);
     options.metrics_listen.reset();
     if (metrics_listen != "off") {
       options.metrics_listen = ParseOrThrow<Address>("--metrics-listen", metrics_listen);
     }
+    if (probes) {
+      if (!options.metrics_listen) throw CLI::ValidationError("--probe", "needs --metrics-listen");
+      return ExitCode{ProbeHealth(*options.metrics_listen) ? 0 : 1};
+    }
+    if (health_listen != "off") {
+      options.health_listen = ParseOrThrow<Address>("--health-listen", health_listen);
+    }
+    CheckAccess(options, allows_insecure);
     options.device.name = ParseOrThrow<DeviceName>("--device", device);
   } catch (const CLI::ParseError& error) {
     return ExitCode{app.exit(error) == 0 ? 0 : kUsageExitCode};

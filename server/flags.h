@@ -11,7 +11,7 @@ struct ExitCode {
 };
 
 // Reads the command line, and GRADWIRE_* variables for the flags that it lacks. After printing
-// help, the version or a mistake, it returns the code to exit with.
+// help, the version or a mistake, or after a probe, it returns the code to exit with.
 std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* argv);
 
 }  // namespace gradwire::server

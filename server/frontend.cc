@@ -12,6 +12,7 @@
 #include "gradwire/v1/service.grpc.pb.h"
 #include "server/calls.h"
 #include "server/error_details.h"
+#include "server/grpc_caller.h"
 #include "server/log.h"
 #include "server/methods.h"
 #include "server/steps.h"
@@ -23,25 +24,21 @@ namespace {
 // A server that is stopping waits for uploads and downloads only while chunks keep moving.
 constexpr std::chrono::seconds kTransferPatience(5);
 
-class GrpcCaller final : public Caller {
- public:
-  GrpcCaller(const grpc::ServerContext& call, const std::atomic<bool>& stopping)
-      : call_(call), stopping_(stopping) {}
+constexpr double kSlowCallSeconds = 1;
 
-  absl::Status CheckPresent() const override {
-    return call_.IsCancelled() ? ClientHasGone() : absl::OkStatus();
-  }
-
-  absl::Status CheckWanted() const override { return stopping_ ? Stopping() : CheckPresent(); }
-
-  static absl::Status Stopping() {
-    return Failure(Reason::kServerStopping, "the server is stopping");
-  }
-
- private:
-  const grpc::ServerContext& call_;
-  const std::atomic<bool>& stopping_;
-};
+// A refusal's own message can quote the client's graph or handles, so only its reason is logged.
+void LogCall(absl::string_view method, absl::string_view tenant, absl::string_view request_id,
+             const absl::Status& status, double seconds) {
+  const std::string reason = status.ok() ? "" : InfoOf(status).reason();
+  const std::string code = absl::StatusCodeToString(status.code());
+  const std::string time = absl::StrCat(seconds);
+  const std::initializer_list<LogField> fields = {{"method", method},         {"tenant", tenant},
+                                                  {"request_id", request_id}, {"code", code},
+                                                  {"reason", reason},         {"seconds", time}};
+  if (status.ok()) return LogSparingly("a long call ended", fields);
+  if (ReasonOf(status) == Reason::kServerFault) return LogError(DetailsOf(status).message, fields);
+  LogSparingly("a call was refused", fields);
+}
 
 // gRPC parses each request into an object that only the handler uses.
 template <typename Request>
@@ -52,13 +49,15 @@ Request& Mutable(const Request* request) {
 // gRPC gives each running call a thread, and starts more as needed, so waiting starves no call.
 class GrpcService final : public Frontend, public v1::GradwireService::Service {
  public:
-  GrpcService(Backend& backend, Metrics& metrics) : backend_(backend) {
+  GrpcService(Tenants& tenants, const TokenFile* tokens, Metrics& metrics)
+      : tenants_(tenants), tokens_(tokens), metrics_(metrics) {
     const google::protobuf::ServiceDescriptor& descriptor =
         *google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(
             v1::GradwireService::service_full_name());
     for (int i = 0; i < descriptor.method_count(); ++i) {
       const google::protobuf::MethodDescriptor& method = *descriptor.method(i);
-      recorders_[method.input_type()] = metrics.AddMethod(std::string(method.name()));
+      const std::string name(method.name());
+      methods_[method.input_type()] = {name, metrics.AddMethod(name)};
     }
   }
 
@@ -71,20 +70,20 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
            (transfers_ == 0 || Clock::now() - last_chunk_time_.load() > kTransferPatience);
   }
 
-#define GW_SERVE(Method)                                                               \
-  grpc::Status Method(grpc::ServerContext* call, const v1::Method##Request* request,   \
-                      v1::Method##Response* reply) override {                          \
-    return Serve(*call, v1::Method##Request::descriptor(), [&](const Caller& caller) { \
-      return RunCall(Mutable(request), *reply, backend_, caller);                      \
-    });                                                                                \
+#define GW_SERVE(Method)                                                                     \
+  grpc::Status Method(grpc::ServerContext* call, const v1::Method##Request* request,         \
+                      v1::Method##Response* reply) override {                                \
+    return ServeUnary(*call, *request, *reply, [&](Backend& backend, const Caller& caller) { \
+      return RunCall(Mutable(request), *reply, backend, caller);                             \
+    });                                                                                      \
   }
   GW_FOR_EACH_METHOD(GW_SERVE)
 #undef GW_SERVE
 
   grpc::Status RunBatch(grpc::ServerContext* call, const v1::RunBatchRequest* request,
                         v1::RunBatchResponse* reply) override {
-    return Serve(*call, v1::RunBatchRequest::descriptor(), [&](const Caller& caller) {
-      return server::RunBatch(Mutable(request), *reply, backend_, caller);
+    return ServeUnary(*call, *request, *reply, [&](Backend& backend, const Caller& caller) {
+      return server::RunBatch(Mutable(request), *reply, backend, caller);
     });
   }
 
@@ -92,69 +91,114 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
       grpc::ServerContext* call,
       grpc::ServerReaderWriter<v1::RunStreamResponse, v1::RunStreamRequest>* stream) override {
     const auto receive = [&](v1::RunStreamRequest& request) {
-      return AwaitClient([&] { return stream->Read(&request); });
+      return AwaitClient([&] { return Read(*stream, request); });
     };
     const auto send = [&](const v1::RunStreamResponse& response) {
-      return AwaitClient([&] { return stream->Write(response); });
+      return AwaitClient([&] { return Write(*stream, response); });
     };
-    return Serve(*call, v1::RunStreamRequest::descriptor(), [&](const Caller& caller) {
-      return server::RunStream(receive, send, backend_, caller);
-    });
+    return Serve(*call, v1::RunStreamRequest::descriptor(),
+                 [&](Backend& backend, const Caller& caller) {
+                   return server::RunStream(receive, send, backend, caller);
+                 });
   }
 
   grpc::Status Upload(grpc::ServerContext* call, grpc::ServerReader<v1::UploadRequest>* stream,
                       v1::UploadResponse* reply) override {
     const auto receive = [&](v1::UploadRequest& request) {
-      return AwaitChunk([&] { return stream->Read(&request); });
+      return AwaitChunk([&] { return Read(*stream, request); });
     };
-    return ServeTransfer(*call, v1::UploadRequest::descriptor(), [&](const Caller& caller) {
-      return server::Upload(receive, *reply, backend_, caller);
-    });
+    return ServeTransfer(*call, v1::UploadRequest::descriptor(),
+                         [&](Backend& backend, const Caller& caller) {
+                           return server::Upload(receive, *reply, backend, caller);
+                         });
   }
 
   grpc::Status ImportOnnx(
       grpc::ServerContext* call,
       grpc::ServerReaderWriter<v1::ImportOnnxResponse, v1::ImportOnnxRequest>* stream) override {
     const auto receive = [&](v1::ImportOnnxRequest& request) {
-      return AwaitChunk([&] { return stream->Read(&request); });
+      return AwaitChunk([&] { return Read(*stream, request); });
     };
     const auto send = [&](const v1::ImportOnnxResponse& response) {
-      return AwaitChunk([&] { return stream->Write(response); });
+      return AwaitChunk([&] { return Write(*stream, response); });
     };
-    return ServeTransfer(*call, v1::ImportOnnxRequest::descriptor(), [&](const Caller& caller) {
-      return server::ImportOnnx(receive, send, backend_, caller);
-    });
+    return ServeTransfer(*call, v1::ImportOnnxRequest::descriptor(),
+                         [&](Backend& backend, const Caller& caller) {
+                           return server::ImportOnnx(receive, send, backend, caller);
+                         });
   }
 
   grpc::Status Download(grpc::ServerContext* call, const v1::DownloadRequest* request,
                         grpc::ServerWriter<v1::DownloadResponse>* stream) override {
     const auto send = [&](const v1::DownloadResponse& response) {
-      return AwaitChunk([&] { return stream->Write(response); });
+      return AwaitChunk([&] { return Write(*stream, response); });
     };
-    return ServeTransfer(*call, v1::DownloadRequest::descriptor(), [&](const Caller& caller) {
-      return server::Download(*request, send, backend_, caller);
-    });
+    return ServeTransfer(*call, v1::DownloadRequest::descriptor(),
+                         [&](Backend& backend, const Caller& caller) {
+                           return server::Download(*request, send, backend, caller);
+                         });
   }
 
  private:
-  using Handler = absl::FunctionRef<absl::Status(const Caller&)>;
+  using Handler = absl::FunctionRef<absl::Status(Backend&, const Caller&)>;
+  using Message = google::protobuf::Message;
+
+  struct MethodInfo {
+    std::string name;
+    std::unique_ptr<CallRecorder> recorder;
+  };
 
   grpc::Status Serve(const grpc::ServerContext& call,
                      const google::protobuf::Descriptor* request_type, Handler handler) {
     Stopwatch stopwatch;
+    GrpcCaller caller(call, tokens_, stopping_, metrics_);
+    const absl::StatusOr<std::string> tenant = caller.Identify();
     ++working_calls_;
     const absl::Status status =
-        stopping_ ? GrpcCaller::Stopping()
-                  : CatchExceptions([&] { return handler(GrpcCaller(call, stopping_)); });
+        tenant.ok() ? CatchExceptions([&] { return Admit(tenants_.Get(*tenant), caller, handler); })
+                    : tenant.status();
     --working_calls_;
-    recorders_.at(request_type)->Record(status.code(), stopwatch.Lap());
-    if (status.ok()) return grpc::Status::OK;
-
-    const ErrorDetails details = DetailsOf(status);
-    if (ReasonOf(status) == Reason::kServerFault) {
-      LogError(absl::StrCat(std::string(request_type->name()), " failed: ", details.message));
+    const MethodInfo& method = methods_.at(request_type);
+    const double seconds = stopwatch.Lap();
+    method.recorder->Record(status.code(), seconds);
+    if (!status.ok() || seconds >= kSlowCallSeconds) {
+      LogCall(method.name, tenant.value_or(""), caller.request_id(), status, seconds);
     }
+    if (status.ok()) return grpc::Status::OK;
+    const ErrorDetails details = DetailsOf(status);
     return {static_cast<grpc::StatusCode>(status.code()), details.message, details.trailer};
+  }
+
+  absl::Status Admit(Backend& backend, const Caller& caller, Handler handler) {
+    if (stopping_) return GrpcCaller::Stopping();
+    const absl::Cleanup done = [&] { --backend.running_calls; };
+    if (++backend.running_calls > backend.max_calls) {
+      return Failure(Reason::kLimitExceeded, "the tenant has its limit of ", backend.max_calls,
+                     " calls and streams running or waiting");
+    }
+    const JobScope job = backend.ChargeMemory();
+    return handler(backend, caller);
+  }
+
+  grpc::Status ServeUnary(const grpc::ServerContext& call, const Message& request,
+                          const Message& reply, Handler handler) {
+    const size_t received_bytes = request.ByteSizeLong();
+    grpc::Status status = Serve(call, request.GetDescriptor(), handler);
+    metrics_.RecordBytes(received_bytes, status.ok() ? reply.ByteSizeLong() : 0);
+    return status;
+  }
+
+  template <typename Stream, typename Request>
+  bool Read(Stream& stream, Request& request) {
+    const bool has_more = stream.Read(&request);
+    if (has_more) metrics_.RecordBytes(request.ByteSizeLong(), 0);
+    return has_more;
+  }
+
+  template <typename Stream, typename Response>
+  bool Write(Stream& stream, const Response& response) {
+    metrics_.RecordBytes(0, response.ByteSizeLong());
+    return stream.Write(response);
   }
 
   grpc::Status ServeTransfer(const grpc::ServerContext& call,
@@ -176,9 +220,10 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
     return AwaitClient(exchange);
   }
 
-  Backend& backend_;
-  absl::flat_hash_map<const google::protobuf::Descriptor*, std::unique_ptr<CallRecorder>>
-      recorders_;
+  Tenants& tenants_;
+  const TokenFile* const tokens_;
+  Metrics& metrics_;
+  absl::flat_hash_map<const google::protobuf::Descriptor*, MethodInfo> methods_;  // By request.
   std::atomic<bool> stopping_ = false;
   std::atomic<int> working_calls_ = 0;
   std::atomic<int> transfers_ = 0;  // Open uploads and downloads.
@@ -187,8 +232,9 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
 
 }  // namespace
 
-std::unique_ptr<Frontend> Frontend::Create(Backend& backend, Metrics& metrics) {
-  return std::make_unique<GrpcService>(backend, metrics);
+std::unique_ptr<Frontend> Frontend::Create(Tenants& tenants, const TokenFile* tokens,
+                                           Metrics& metrics) {
+  return std::make_unique<GrpcService>(tenants, tokens, metrics);
 }
 
 }  // namespace gradwire::server

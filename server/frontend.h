@@ -2,8 +2,9 @@
 
 #include <memory>
 
-#include "server/backend.h"
 #include "server/metrics.h"
+#include "server/tenants.h"
+#include "server/tokens.h"
 
 namespace grpc {
 class Service;
@@ -11,11 +12,13 @@ class Service;
 
 namespace gradwire::server {
 
-// The gRPC service. It hands each call on, turns statuses and exceptions into gRPC's errors, and
-// records metrics. Thread-safe.
+// The gRPC service. It finds each call's tenant, hands the call on, turns statuses and exceptions
+// into gRPC's errors, and logs and records it. Thread-safe.
 class Frontend {
  public:
-  static std::unique_ptr<Frontend> Create(Backend& backend, Metrics& metrics);
+  // All must outlive it. Without `tokens`, every call is of one tenant.
+  static std::unique_ptr<Frontend> Create(Tenants& tenants, const TokenFile* tokens,
+                                          Metrics& metrics);
   virtual ~Frontend() = default;
 
   virtual grpc::Service& grpc_service() = 0;

@@ -85,7 +85,7 @@ absl::StatusOr<std::string> HandleTable::NewHandle(const Object& object) {
   GW_ASSIGN_OR_RETURN(const std::string token, RandomToken());
   const absl::MutexLock lock(&mutex_);
   if (std::cmp_greater_equal(entries_.size(), options_.max_handles)) {
-    return Failure(Reason::kLimitExceeded, "the server holds its limit of ", options_.max_handles,
+    return Failure(Reason::kLimitExceeded, "the tenant holds its limit of ", options_.max_handles,
                    " handles: release some");
   }
   return absl::StrCat(kKindNames[object.index()], "-", token);

@@ -1,8 +1,10 @@
 #include "server/health.h"
 
+#include <atomic>
 #include <chrono>
 #include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "health.grpc.pb.h"
 
 namespace gradwire::server {
@@ -24,6 +26,10 @@ class HealthService final : public grpc::health::v1::Health::Service {
 
   grpc::Status Watch(grpc::ServerContext* context, const HealthCheckRequest* request,
                      grpc::ServerWriter<HealthCheckResponse>* writer) override {
+    // Anyone may watch, and each watch holds a thread.
+    constexpr int kMaxWatches = 256;
+    const absl::Cleanup done = [&] { --watches_; };
+    if (++watches_ > kMaxWatches) return {grpc::StatusCode::RESOURCE_EXHAUSTED, "too many watches"};
     HealthCheckResponse sent;
     while (!context->IsCancelled()) {
       if (const auto status = StatusOf(*request); status != sent.status()) {
@@ -44,6 +50,7 @@ class HealthService final : public grpc::health::v1::Health::Service {
   }
 
   const Frontend& frontend_;
+  std::atomic<int> watches_ = 0;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "absl/strings/escaping.h"
 #include "core/base/status.h"
 #include "core/engine/errors.h"
+#include "core/language/limits.h"
 #include "server/handlers.h"
 #include "server/messages.h"
 #include "server/version.h"
@@ -66,7 +67,13 @@ void DescribeDevice(const Backend& backend, v1::DeviceInfo& info) {
   info.set_memory_limit_bytes(memory.limit_bytes);
 }
 
-void DescribeLimits(const HandleOptions& handles, v1::Limits& limits) {
+void DescribeLimits(const Backend& backend, v1::Limits& limits) {
+  const HandleOptions& handles = backend.handles.options();
+  limits.set_max_tenant_memory_bytes(backend.account->limit_bytes);
+  limits.set_max_calls(backend.max_calls);
+  limits.set_max_text_bytes(language::kMaxTextBytes);
+  limits.set_max_nesting(language::kMaxNesting);
+  limits.set_max_unrolled_nodes(language::kMaxTraceNodes);
   limits.set_max_message_bytes(kMaxMessageBytes);
   limits.set_max_rank(kMaxRank);
   limits.set_max_elements(kMaxElements);
@@ -84,7 +91,9 @@ absl::Status Handle(const v1::GetServerInfoRequest& /*request*/, v1::GetServerIn
   const Backend& backend = context.backend();
   reply.set_version(kVersion);
   DescribeDevice(backend, *reply.mutable_device());
-  DescribeLimits(backend.handles.options(), *reply.mutable_limits());
+  DescribeLimits(backend, *reply.mutable_limits());
+  reply.set_tenant(backend.tenant);
+  reply.set_tenant_memory_used_bytes(backend.account->used_bytes);
   for (std::string& name : FunctionNames()) reply.add_functions(std::move(name));
   const HandleCounts counts = backend.handles.counts();
   reply.set_lease_count(counts[kLeaseKind]);

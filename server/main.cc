@@ -25,15 +25,26 @@ void StopOn(int signal) {
 }
 
 void Announce(Server& server) {
-  const Backend& backend = server.backend();
-  LogInfo(absl::StrCat("computing on ", backend.device_name, " (",
-                       backend.engine->device().description(), ") because ",
-                       backend.device_reason));
+  const Device& device = server.tenants().engine().device();
+  LogInfo(absl::StrCat("computing on ", device.name(), " (", device.description(), ") because ",
+                       server.tenants().device_reason()));
   // Scripts read this line.
   std::cout << "gradwire-server listening grpc=" << server.address().ToString() << " metrics="
             << (server.metrics_address() ? server.metrics_address()->ToString() : "off")
-            << " device=" << backend.device_name << '\n'
+            << " device=" << device.name()
+            << (server.health_address() ? " health=" + server.health_address()->ToString() : "")
+            << '\n'
             << std::flush;
+}
+
+// Nothing on the device can be read any more, so nothing is saved, and no destructor may run.
+[[noreturn]] void ExitAfterLosingDevice(Server& server) {
+  constexpr int kDeviceLostExitCode = 3;
+  server.StopServing();
+  LogError("the device is lost after a fatal error: exiting, to be restarted");
+  // Time for the failed calls' replies, and for those who watch the health.
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  std::_Exit(kDeviceLostExitCode);
 }
 
 int Run(const ServerOptions& options) {
@@ -41,6 +52,7 @@ int Run(const ServerOptions& options) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   StopOn(SIGTERM);
   StopOn(SIGINT);
+  std::signal(SIGHUP, SIG_IGN);   // Operators send it for a reload, which needs no signal.
   std::signal(SIGPIPE, SIG_IGN);  // Whoever read the announcement may have closed the pipe.
 
   const auto server = Server::Start(options);
@@ -51,8 +63,8 @@ int Run(const ServerOptions& options) {
   Announce(**server);
   while (!stop_requested) {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    (*server)->backend().handles.Sweep();
-    (*server)->backend().requests.Sweep();
+    if ((*server)->tenants().engine().device().is_lost()) ExitAfterLosingDevice(**server);
+    (*server)->Maintain();
   }
   LogInfo("stopping");
   return EXIT_SUCCESS;

@@ -53,22 +53,45 @@ prometheus::ClientMetric Sample(int64_t value,
   return sample;
 }
 
-// Figures that the backend keeps anyway, so that calls pay nothing for them.
-std::vector<prometheus::MetricFamily> CollectFrom(const Backend& backend) {
-  const MemoryUsage memory = backend.engine->device().memory_usage();
-  const CacheUsage cache = backend.engine->cache_usage();
-  const RequestLogUsage requests = backend.requests.usage();
-  const HandleCounts counts = backend.handles.counts();
+// What the tenants' backends hold, added up.
+struct TenantTotals {
+  explicit TenantTotals(const Tenants& tenants) {
+    for (const Backend* backend : tenants.All()) {
+      const RequestLogUsage own = backend->requests.usage();
+      requests.ids += own.ids;
+      requests.size_bytes += own.size_bytes;
+      requests.replays += own.replays;
+      requests.reused_ids += own.reused_ids;
+      requests.unknown_outcomes += own.unknown_outcomes;
+      const HandleCounts own_counts = backend->handles.counts();
+      for (size_t kind = 0; kind < counts.size(); ++kind) counts[kind] += own_counts[kind];
+      running_calls += backend->running_calls;
+      memory.push_back(Sample(backend->account->used_bytes, {{"tenant", backend->tenant}}));
+    }
+  }
+
+  RequestLogUsage requests;
+  HandleCounts counts = {};
+  int64_t running_calls = 0;
+  std::vector<prometheus::ClientMetric> memory;  // Each tenant's own.
+};
+
+// Figures that the server keeps anyway, so that calls pay nothing for them.
+std::vector<prometheus::MetricFamily> CollectFrom(const Tenants& tenants) {
+  const Device& device = tenants.engine().device();
+  const MemoryUsage memory = device.memory_usage();
+  const CacheUsage cache = tenants.engine().cache_usage();
+  const auto [requests, counts, running_calls, tenant_memory] = TenantTotals(tenants);
   std::vector<prometheus::ClientMetric> handles;
   handles.reserve(counts.size());
   for (size_t kind = 0; kind < counts.size(); ++kind) {
     handles.push_back(Sample(counts[kind], {{"kind", std::string(kKindNames[kind])}}));
   }
-  return {
+  std::vector<prometheus::MetricFamily> families = {
       {"gradwire_server_info",
        "Always 1. The labels describe the server.",
        MetricType::Gauge,
-       {Sample(1, {{"version", kVersion}, {"device", backend.device_name}})}},
+       {Sample(1, {{"version", kVersion}, {"device", device.name()}})}},
       {"gradwire_device_memory_used_bytes",
        "Device memory in live tensors and running calls.",
        MetricType::Gauge,
@@ -81,6 +104,16 @@ std::vector<prometheus::MetricFamily> CollectFrom(const Backend& backend) {
        "The most device memory that may be reserved.",
        MetricType::Gauge,
        {Sample(memory.limit_bytes)}},
+      {"gradwire_tenant_memory_used_bytes",
+       "Device memory in a tenant's tensors and running calls.", MetricType::Gauge, tenant_memory},
+      {"gradwire_tenant_memory_limit_bytes",
+       "The most device memory of each tenant, or 0 for no limit of its own.",
+       MetricType::Gauge,
+       {Sample(tenants.options().memory_limit_bytes)}},
+      {"gradwire_running_calls",
+       "Calls and streams that are running or waiting.",
+       MetricType::Gauge,
+       {Sample(running_calls)}},
       {"gradwire_handles", "Live handles.", MetricType::Gauge, std::move(handles)},
       {"gradwire_plan_cache_bytes",
        "Estimated size of the cached graphs and plans.",
@@ -109,38 +142,84 @@ std::vector<prometheus::MetricFamily> CollectFrom(const Backend& backend) {
         Sample(requests.reused_ids, {{"outcome", "id_reused"}}),
         Sample(requests.unknown_outcomes, {{"outcome", "unknown"}})}},
   };
+  if (const std::optional<double> utilization = device.utilization()) {
+    families.push_back({"gradwire_gpu_utilization_ratio",
+                        "The share of NVML's last sample period in which a kernel ran.",
+                        MetricType::Gauge,
+                        {{.gauge = {*utilization}}}});
+  }
+  return families;
 }
 
 class PrometheusMetrics final : public Metrics {
  public:
-  explicit PrometheusMetrics(const Backend& backend) : backend_(backend) {}
+  explicit PrometheusMetrics(const Tenants& tenants) : tenants_(tenants) {}
 
   std::unique_ptr<CallRecorder> AddMethod(const std::string& name) override {
     return std::make_unique<MethodRecorder>(name, calls_, latencies_);
   }
 
+  void RecordCost(const CallStats& stats) override {
+    if (stats.compile_seconds > 0) compile_.Observe(stats.compile_seconds);
+    if (stats.compute_seconds == 0) return;
+    queue_.Observe(stats.queue_seconds);
+    compute_.Observe(stats.compute_seconds);
+    launches_.Increment(static_cast<double>(stats.launches));
+    transfers_.Increment(static_cast<double>(stats.transfers));
+  }
+
+  void RecordRefusal(Reason reason) override {
+    if (reason == Reason::kStaleGradient) stale_.Increment();
+    if (reason == Reason::kNonFiniteGradient) non_finite_.Increment();
+  }
+
+  void RecordBytes(size_t received, size_t sent) override {
+    received_.Increment(static_cast<double>(received));
+    sent_.Increment(static_cast<double>(sent));
+  }
+
   std::string Page() const override {
     const prometheus::TextSerializer serializer;
-    return serializer.Serialize(registry_.Collect()) + serializer.Serialize(CollectFrom(backend_));
+    return serializer.Serialize(registry_.Collect()) + serializer.Serialize(CollectFrom(tenants_));
   }
 
  private:
-  const Backend& backend_;
+  CounterFamily& Counters(const std::string& name, const std::string& help) {
+    return prometheus::BuildCounter().Name(name).Help(help).Register(registry_);
+  }
+  HistogramFamily& Histograms(const std::string& name, const std::string& help) {
+    return prometheus::BuildHistogram().Name(name).Help(help).Register(registry_);
+  }
+  prometheus::Histogram& Times(const std::string& name, const std::string& help) {
+    return Histograms(name, help).Add({}, LatencyBuckets());
+  }
+
+  const Tenants& tenants_;
   prometheus::Registry registry_;
-  CounterFamily& calls_ = prometheus::BuildCounter()
-                              .Name("gradwire_calls_total")
-                              .Help("Finished calls.")
-                              .Register(registry_);
-  HistogramFamily& latencies_ = prometheus::BuildHistogram()
-                                    .Name("gradwire_call_duration_seconds")
-                                    .Help("Time from a decoded request to its reply.")
-                                    .Register(registry_);
+  CounterFamily& calls_ = Counters("gradwire_calls_total", "Finished calls.");
+  HistogramFamily& latencies_ =
+      Histograms("gradwire_call_duration_seconds", "Time from a decoded request to its reply.");
+  prometheus::Histogram& queue_ =
+      Times("gradwire_queue_seconds", "Time spent waiting for the device.");
+  prometheus::Histogram& compile_ = Times("gradwire_compile_seconds", "Time spent making plans.");
+  prometheus::Histogram& compute_ = Times("gradwire_compute_seconds", "Time spent on the device.");
+  prometheus::Counter& launches_ =
+      Counters("gradwire_launches_total", "Kernels and library calls.").Add({});
+  prometheus::Counter& transfers_ =
+      Counters("gradwire_transfers_total", "Copies between the host and a GPU.").Add({});
+  CounterFamily& bytes_ = Counters("gradwire_moved_bytes_total", "Bytes of requests and replies.");
+  prometheus::Counter& received_ = bytes_.Add({{"direction", "in"}});
+  prometheus::Counter& sent_ = bytes_.Add({{"direction", "out"}});
+  CounterFamily& refusals_ =
+      Counters("gradwire_refused_gradients_total", "Gradients that were refused or skipped.");
+  prometheus::Counter& stale_ = refusals_.Add({{"reason", "stale"}});
+  prometheus::Counter& non_finite_ = refusals_.Add({{"reason", "non_finite"}});
 };
 
 }  // namespace
 
-std::unique_ptr<Metrics> Metrics::Create(const Backend& backend) {
-  return std::make_unique<PrometheusMetrics>(backend);
+std::unique_ptr<Metrics> Metrics::Create(const Tenants& tenants) {
+  return std::make_unique<PrometheusMetrics>(tenants);
 }
 
 }  // namespace gradwire::server

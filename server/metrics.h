@@ -1,11 +1,13 @@
-// Prometheus metrics. Every label's values come from a fixed list, never from a request.
+// Prometheus metrics. Every label's values come from a fixed list or the token file, never from a
+// request.
 #pragma once
 
 #include <memory>
 #include <string>
 
 #include "absl/status/status.h"
-#include "server/backend.h"
+#include "core/engine/errors.h"
+#include "server/tenants.h"
 
 namespace gradwire::server {
 
@@ -18,12 +20,18 @@ class CallRecorder {
 
 class Metrics {
  public:
-  // The backend is read at each scrape, and must outlive the result.
-  static std::unique_ptr<Metrics> Create(const Backend& backend);
+  // The tenants are read at each scrape, and must outlive the result.
+  static std::unique_ptr<Metrics> Create(const Tenants& tenants);
   virtual ~Metrics() = default;
 
   // The recorder must not outlive this.
   virtual std::unique_ptr<CallRecorder> AddMethod(const std::string& name) = 0;
+
+  // These three are thread-safe.
+  virtual void RecordCost(const CallStats& stats) = 0;
+  // Counts those of stale and non-finite gradients.
+  virtual void RecordRefusal(Reason reason) = 0;
+  virtual void RecordBytes(size_t received, size_t sent) = 0;
 
   // In Prometheus's text format. Thread-safe.
   virtual std::string Page() const = 0;

@@ -63,6 +63,7 @@ class OnnxImport {
         caller_(caller) {}
 
   ~OnnxImport() {
+    caller_.NoteCost(stats_);
     if (is_expected_) backend_.requests.StopExpecting(header_.request_id());
   }
 

@@ -66,6 +66,7 @@ absl::StatusOr<RequestLog::Outcome> RequestLog::RunOnce(const Request& request,
                                                         google::protobuf::MessageLite& reply,
                                                         absl::FunctionRef<absl::Status()> run) {
   GW_RETURN_IF_ERROR(CheckSize(request.id));
+  caller.NoteRequestId(request.id.id());
   const std::string key = KeyOf(request.id, request.part);
   GW_ASSIGN_OR_RETURN(const Reply first, Claim(key, request, caller));
   if (first != nullptr) {
@@ -81,6 +82,7 @@ absl::StatusOr<RequestLog::Outcome> RequestLog::RunOnce(const Request& request,
 
 absl::StatusOr<bool> RequestLog::ExpectIfNew(const v1::RequestId& id, const Caller& caller) {
   GW_RETURN_IF_ERROR(CheckSize(id));
+  caller.NoteRequestId(id.id());
   const std::string key = KeyOf(id, /*part=*/0);
   const absl::MutexLock lock(&mutex_);
   GW_ASSIGN_OR_RETURN(const Entry* entry, AwaitEntry(key, caller, /*work=*/nullptr));

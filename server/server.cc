@@ -26,32 +26,75 @@ constexpr int kKeepAliveMilliseconds = 60'000;
 // By default gRPC drops a client that pings more often than every five minutes during a long wait.
 constexpr int kMinClientPingMilliseconds = 1000;
 
+// Keeps reflection, which registers itself for every server of the process, off one of them.
+class WithoutPlugins final : public grpc::ServerBuilderOption {
+ public:
+  void UpdateArguments(grpc::ChannelArguments* /*arguments*/) override {}
+  void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>* plugins) override {
+    plugins->clear();
+  }
+};
+
 }  // namespace
 
-Server::Server(ChosenDevice device, const HandleOptions& handles)
-    : backend_(std::move(device.engine), std::move(device.reason), handles),
-      metrics_(Metrics::Create(backend_)),
-      frontend_(Frontend::Create(backend_, *metrics_)),
-      health_(MakeHealthService(*frontend_)) {}
+Server::Server(ChosenDevice device, const TenantOptions& options, std::unique_ptr<TokenFile> tokens)
+    : tenants_(std::move(device.engine), std::move(device.reason), options),
+      tokens_(std::move(tokens)),
+      metrics_(Metrics::Create(tenants_)),
+      frontend_(Frontend::Create(tenants_, tokens_.get(), *metrics_)),
+      health_(MakeHealthService(*frontend_)),
+      plain_health_(MakeHealthService(*frontend_)) {}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options) {
+  std::unique_ptr<TokenFile> tokens;
+  if (!options.token_file.empty()) {
+    GW_ASSIGN_OR_RETURN(tokens, TokenFile::Open(options.token_file));
+  }
   GW_ASSIGN_OR_RETURN(ChosenDevice device, ChooseDevice(options.device));
-  std::unique_ptr<Server> server(new Server(std::move(device), options.handles));
+  std::unique_ptr<Server> server(new Server(std::move(device), options.tenants, std::move(tokens)));
   if (options.metrics_listen) {
     const auto page = [&metrics = *server->metrics_] { return metrics.Page(); };
+    const auto is_serving = [&self = *server] {
+      return self.is_listening_ && !self.frontend_->refusing();
+    };
     GW_ASSIGN_OR_RETURN(server->metrics_endpoint_,
-                        MetricsEndpoint::Start(*options.metrics_listen, page));
+                        MetricsEndpoint::Start(*options.metrics_listen, page, is_serving));
   }
-  GW_RETURN_IF_ERROR(server->Listen(options.listen));
+  GW_RETURN_IF_ERROR(server->Listen(options.listen, options.tls));
+  if (options.health_listen) GW_RETURN_IF_ERROR(server->ListenForHealth(*options.health_listen));
+  server->is_listening_ = true;
   return server;
 }
 
-absl::Status Server::Listen(const Address& address) {
+void Server::Maintain() {
+  if (tokens_ != nullptr) tokens_->Reload();
+  for (Backend* backend : tenants_.All()) {
+    backend->handles.Sweep();
+    backend->requests.Sweep();
+  }
+}
+
+absl::Status Server::ListenForHealth(const Address& address) {
+  constexpr int kMaxHealthMessageBytes = 4096;
+  health_address_ = address;
+  grpc::ServerBuilder builder;
+  builder.SetOption(std::make_unique<WithoutPlugins>());
+  builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(),
+                           &health_address_.port);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.SetMaxReceiveMessageSize(kMaxHealthMessageBytes);
+  builder.RegisterService(plain_health_.get());
+  health_server_ = builder.BuildAndStart();
+  return health_server_ == nullptr ? CannotListen("health", address) : absl::OkStatus();
+}
+
+absl::Status Server::Listen(const Address& address, const TlsOptions& tls) {
+  GW_ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(tls, tokens_.get()));
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
   address_ = address;
   grpc::ServerBuilder builder;
-  builder.AddListeningPort(address.ToString(), grpc::InsecureServerCredentials(), &address_.port);
+  builder.AddListeningPort(address.ToString(), credentials, &address_.port);
   // Otherwise a second server on the same port would silently take a share of the clients.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepAliveMilliseconds);
@@ -74,6 +117,7 @@ Server::~Server() {
   // gRPC's own drain also waits for idle clients to say goodbye, which some never do. So it gets
   // only the time to send the last replies.
   grpc_server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
+  if (health_server_ != nullptr) health_server_->Shutdown(std::chrono::system_clock::now());
 }
 
 }  // namespace gradwire::server

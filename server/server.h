@@ -1,16 +1,18 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 
 #include "absl/status/statusor.h"
 #include "server/address.h"
-#include "server/backend.h"
+#include "server/credentials.h"
 #include "server/device_choice.h"
 #include "server/frontend.h"
 #include "server/handle_table.h"
 #include "server/metrics.h"
 #include "server/metrics_endpoint.h"
+#include "server/tenants.h"
 
 namespace grpc {
 class Server;
@@ -22,7 +24,10 @@ struct ServerOptions {
   Address listen = {"127.0.0.1", 50051};
   std::optional<Address> metrics_listen = Address{"127.0.0.1", 9464};
   DeviceOptions device;
-  HandleOptions handles;
+  TenantOptions tenants;
+  std::optional<Address> health_listen;  // For probes that cannot speak TLS.
+  TlsOptions tls;
+  std::string token_file;  // Empty means no tokens.
 };
 
 // A running server. It answers calls on gRPC's threads, from Start until it is destroyed.
@@ -38,19 +43,32 @@ class Server {
   const Address* metrics_address() const {
     return metrics_endpoint_ ? &metrics_endpoint_->address() : nullptr;
   }
-  Backend& backend() { return backend_; }
+  // Null where there is no port for health alone.
+  const Address* health_address() const { return health_server_ ? &health_address_ : nullptr; }
+  Tenants& tenants() { return tenants_; }
+
+  // Frees what has expired, and takes up new tokens. One thread calls it, a few times a second.
+  void Maintain();
+  // Turns unhealthy and refuses new calls.
+  void StopServing() { frontend_->RefuseNewCalls(); }
 
  private:
-  Server(ChosenDevice device, const HandleOptions& handles);
+  Server(ChosenDevice device, const TenantOptions& options, std::unique_ptr<TokenFile> tokens);
 
-  absl::Status Listen(const Address& address);
+  absl::Status Listen(const Address& address, const TlsOptions& tls);
+  absl::Status ListenForHealth(const Address& address);
 
-  Backend backend_;
+  Tenants tenants_;
+  const std::unique_ptr<TokenFile> tokens_;
   const std::unique_ptr<Metrics> metrics_;
   const std::unique_ptr<Frontend> frontend_;
   const std::unique_ptr<grpc::Service> health_;
   std::unique_ptr<grpc::Server> grpc_server_;
   Address address_;
+  const std::unique_ptr<grpc::Service> plain_health_;  // A service belongs to one server.
+  std::unique_ptr<grpc::Server> health_server_;
+  Address health_address_;
+  std::atomic<bool> is_listening_ = false;
   std::unique_ptr<MetricsEndpoint> metrics_endpoint_;
 };
 

@@ -44,6 +44,7 @@ class UploadCall {
         caller_(caller) {}
 
   ~UploadCall() {
+    caller_.NoteCost(stats_);
     if (is_expected_) backend_.requests.StopExpecting(header_.request_id());
   }
 

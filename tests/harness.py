@@ -74,7 +74,7 @@ class Server:
             self.process.kill()
             pytest.fail(f"the server did not start:\n{self.log()}")
         self.address, self.device = fields["grpc"], fields["device"]
-        self.metrics_address = fields["metrics"]
+        self.metrics_address, self.health_address = fields["metrics"], fields.get("health")
         self.channel = grpc.insecure_channel(self.address)
 
     @classmethod

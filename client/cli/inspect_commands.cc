@@ -101,7 +101,9 @@ absl::Status StatusCommand(Invocation& invocation) {
   const CommandOptions& options = invocation.options();
   const absl::Duration timeout = options.timeout_seconds ? absl::Seconds(*options.timeout_seconds)
                                                          : ConnectOptions().connect_timeout;
-  ASSIGN_OR_RETURN(const ServerStatus status, GetServerStatus(options.server, timeout));
+  ASSIGN_OR_RETURN(const Credentials credentials, invocation.ReadCredentials());
+  ASSIGN_OR_RETURN(const ServerStatus status,
+                   GetServerStatus(options.server, timeout, credentials));
   const ServerInfo& info = status.info;
   Report& report = invocation.report();
   report.AddTable(

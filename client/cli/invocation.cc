@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <new>
 #include <system_error>
 #include <utility>
@@ -31,9 +32,26 @@ absl::StatusOr<ExitCode> RunAndPrint(Command command, const CommandOptions& opti
 
 Invocation::~Invocation() { Overwrite(""); }
 
+// No flag takes the token itself, which any user of the machine could then read in `ps`.
+absl::StatusOr<Credentials> Invocation::ReadCredentials() const {
+  Credentials credentials;
+  if (!options_.token_file.empty()) {
+    ASSIGN_OR_RETURN(credentials.token, LoadText(options_.token_file));
+  } else if (const char* token = std::getenv("GRADWIRE_TOKEN")) {
+    credentials.token = token;
+  }
+  const Tls& tls = options_.tls;
+  if (options_.uses_tls ||
+      !(tls.ca_file + tls.cert_file + tls.key_file + tls.server_name).empty()) {
+    credentials.tls = tls;
+  }
+  return credentials;
+}
+
 absl::StatusOr<Client> Invocation::Connect() {
   if (client_) return *client_;
   ConnectOptions settings;
+  ASSIGN_OR_RETURN(settings.credentials, ReadCredentials());
   if (options_.timeout_seconds) {
     settings.connect_timeout = settings.call_timeout = absl::Seconds(*options_.timeout_seconds);
   }

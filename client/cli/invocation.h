@@ -28,6 +28,7 @@ class Invocation {
   ExitCode exit_code() const { return exit_code_; }
   void set_exit_code(ExitCode code) { exit_code_ = code; }
 
+  absl::StatusOr<Credentials> ReadCredentials() const;
   // Connects at first use, so that a mistake in a file needs no server to be found.
   absl::StatusOr<Client> Connect();
 

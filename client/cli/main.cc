@@ -124,6 +124,15 @@ class Grammar {
                    "The limit of each call. Default: 10 to connect, then none")
         ->type_name("SECONDS")
         ->check(CLI::Range(0.001, 86400.0).description(""));
+    AddText(app, "--token-file", "FILE", options_.token_file,
+            "Holds the token. Default: $GRADWIRE_TOKEN itself");
+    app.add_flag("--tls", options_.uses_tls, "Use TLS, as the next four also do");
+    AddText(app, "--tls-ca", "FILE", options_.tls.ca_file,
+            "The authority of the server's certificate");
+    AddText(app, "--tls-cert", "FILE", options_.tls.cert_file, "This client's certificate");
+    AddText(app, "--tls-key", "FILE", options_.tls.key_file, "Its key");
+    AddText(app, "--tls-name", "NAME", options_.tls.server_name,
+            "The name in the server's certificate, if not the address's");
     app.add_flag("--json", options_.json, "Print one JSON object, for a failure too");
   }
 

@@ -6,12 +6,17 @@
 #include <string>
 #include <vector>
 
+#include "gradwire/credentials.h"
+
 namespace gradwire::client {
 
 struct CommandOptions {
   std::string server;
   std::optional<double> timeout_seconds;
   bool json = false;
+  std::string token_file;
+  bool uses_tls = false;
+  Tls tls;
 
   // The first positional argument: a graph, an expression or an object.
   std::string subject;

@@ -1,8 +1,15 @@
 #include "client/cpp/channel.h"
 
+#include <cerrno>
 #include <chrono>
+#include <cstring>
+#include <fstream>
+#include <sstream>
 #include <utility>
 
+#include "absl/algorithm/container.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/cpp/status.h"
@@ -21,7 +28,31 @@ using Stub = v1::GradwireService::Stub;
 
 constexpr char kErrorInfoUrl[] = "type.googleapis.com/google.rpc.ErrorInfo";
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
+// No path gives no text.
+absl::StatusOr<std::string> ReadPem(const std::string& path) {
+  if (path.empty()) return "";
+  std::ifstream file(path, std::ios::binary);
+  const std::string cause = file ? "it is not a PEM file" : std::strerror(errno);
+  std::ostringstream text;
+  text << file.rdbuf();
+  if (absl::StrContains(text.str(), "-----BEGIN ")) return text.str();
+  return absl::InvalidArgumentError(absl::StrCat("cannot use '", path, "' for TLS: ", cause));
+}
+
+absl::StatusOr<std::shared_ptr<grpc::ChannelCredentials>> SecurityOf(
+    const std::optional<Tls>& tls) {
+  if (!tls) return grpc::InsecureChannelCredentials();
+  if (tls->cert_file.empty() != tls->key_file.empty()) {
+    return absl::InvalidArgumentError("TLS needs both a certificate and a key, or neither");
+  }
+  grpc::SslCredentialsOptions options;
+  ASSIGN_OR_RETURN(options.pem_root_certs, ReadPem(tls->ca_file));
+  ASSIGN_OR_RETURN(options.pem_cert_chain, ReadPem(tls->cert_file));
+  ASSIGN_OR_RETURN(options.pem_private_key, ReadPem(tls->key_file));
+  return grpc::SslCredentials(options);
+}
+
+grpc::ChannelArguments ArgumentsOf(const std::optional<Tls>& tls) {
   grpc::ChannelArguments arguments;
   // Tensors go in chunks where they can. Refusing any other reply would only lose a finished call.
   arguments.SetMaxReceiveMessageSize(-1);
@@ -31,11 +62,15 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 2000);
   // The connection does the retrying, and gRPC's filter for it costs time on each call.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  if (tls && !tls->server_name.empty()) arguments.SetSslTargetNameOverride(tls->server_name);
+  return arguments;
 }
 
 struct Context : grpc::ClientContext {
-  explicit Context(absl::Time deadline) { set_deadline(absl::ToChronoTime(deadline)); }
+  Context(absl::Time deadline, const std::string& authorization) {
+    set_deadline(absl::ToChronoTime(deadline));
+    if (!authorization.empty()) AddMetadata("authorization", authorization);
+  }
 };
 
 absl::Status Translate(const grpc::Status& status, const std::string& address) {
@@ -58,9 +93,8 @@ absl::Status Translate(const grpc::Status& status, const std::string& address) {
 }
 
 grpc::Status CallUnary(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
-                       const Message& request, Message& response, absl::Time deadline) {
+                       const Message& request, Message& response, Context&& context) {
   grpc::CompletionQueue queue;
-  Context context(deadline);
   grpc::TemplatedGenericStub<Message, Message> stub(channel);
   const auto call = stub.PrepareUnaryCall(&context, method, request, &queue);
   grpc::Status status;
@@ -78,10 +112,11 @@ class GrpcTwoWayCall final : public TwoWayCall<Request, Response> {
   using Stream = std::unique_ptr<grpc::ClientReaderWriter<Request, Response>>;
 
   GrpcTwoWayCall(const std::shared_ptr<grpc::Channel>& channel, std::string address,
-                 Stream (Stub::*start)(grpc::ClientContext*), absl::Time deadline)
+                 Stream (Stub::*start)(grpc::ClientContext*), absl::Time deadline,
+                 const std::string& authorization)
       : address_(std::move(address)),
         stub_(channel),
-        context_(deadline),
+        context_(deadline, authorization),
         stream_((stub_.*start)(&context_)) {}
 
   bool Write(const Request& request) override { return stream_->Write(request); }
@@ -100,7 +135,7 @@ class GrpcTwoWayCall final : public TwoWayCall<Request, Response> {
 }  // namespace
 
 ErrorReason ReasonOf(const absl::Status& status) {
-  static_assert(static_cast<int>(ErrorReason::kUnsupportedModel) == v1::ErrorReason_MAX,
+  static_assert(static_cast<int>(ErrorReason::kUnauthenticated) == v1::ErrorReason_MAX,
                 "each reason of the protocol needs one in gradwire/errors.h");
   const auto name = status.GetPayload(kReasonKey);
   v1::ErrorReason reason{};
@@ -108,20 +143,31 @@ ErrorReason ReasonOf(const absl::Status& status) {
   return known ? static_cast<ErrorReason>(reason) : ErrorReason::kNone;
 }
 
-Channel::Channel(std::string address)
-    : address_(std::move(address)), channel_(OpenChannel(address_)) {}
+absl::StatusOr<Channel> Channel::Open(std::string address, const Credentials& credentials) {
+  const absl::string_view token = absl::StripAsciiWhitespace(credentials.token);
+  if (!absl::c_all_of(token, absl::ascii_isgraph)) {
+    return absl::InvalidArgumentError("a token is printable ASCII, without spaces");
+  }
+  ASSIGN_OR_RETURN(const auto security, SecurityOf(credentials.tls));
+  Channel channel;
+  channel.channel_ = grpc::CreateCustomChannel(address, security, ArgumentsOf(credentials.tls));
+  channel.address_ = std::move(address);
+  if (!token.empty()) channel.authorization_ = absl::StrCat("Bearer ", token);
+  return channel;
+}
 
 absl::Status Channel::Call(const Message& request, Message& response, absl::Time deadline) const {
   const std::string method =
       absl::StrCat("/", v1::GradwireService::service_full_name(), "/",
                    absl::StripSuffix(request.GetDescriptor()->name(), "Request"));
-  return Translate(CallUnary(channel_, method, request, response, deadline), address_);
+  return Translate(CallUnary(channel_, method, request, response, {deadline, authorization_}),
+                   address_);
 }
 
 absl::Status Channel::Upload(absl::FunctionRef<void(UploadWriter)> send,
                              v1::UploadResponse& response, absl::Time deadline) const {
   Stub stub(channel_);
-  Context context(deadline);
+  Context context(deadline, authorization_);
   const auto writer = stub.Upload(&context, &response);
   send([&](const v1::UploadRequest& message) { return writer->Write(message); });
   writer->WritesDone();
@@ -132,7 +178,7 @@ absl::Status Channel::Download(const v1::DownloadRequest& request,
                                absl::FunctionRef<void(const v1::DownloadResponse&)> receive,
                                absl::Time deadline) const {
   Stub stub(channel_);
-  Context context(deadline);
+  Context context(deadline, authorization_);
   const auto reader = stub.Download(&context, request);
   for (v1::DownloadResponse message; reader->Read(&message);) receive(message);
   return Translate(reader->Finish(), address_);
@@ -140,12 +186,12 @@ absl::Status Channel::Download(const v1::DownloadRequest& request,
 
 std::unique_ptr<StreamCall> Channel::StartStream() const {
   return std::make_unique<GrpcTwoWayCall<v1::RunStreamRequest, v1::RunStreamResponse>>(
-      channel_, address_, &Stub::RunStream, absl::InfiniteFuture());
+      channel_, address_, &Stub::RunStream, absl::InfiniteFuture(), authorization_);
 }
 
 std::unique_ptr<ImportCall> Channel::StartImport(absl::Time deadline) const {
   return std::make_unique<GrpcTwoWayCall<v1::ImportOnnxRequest, v1::ImportOnnxResponse>>(
-      channel_, address_, &Stub::ImportOnnx, deadline);
+      channel_, address_, &Stub::ImportOnnx, deadline, authorization_);
 }
 
 absl::StatusOr<bool> Channel::CheckHealth(absl::Time deadline) const {
@@ -153,8 +199,9 @@ absl::StatusOr<bool> Channel::CheckHealth(absl::Time deadline) const {
   const google::protobuf::Empty request;
   google::protobuf::Int32Value response;
   constexpr int kServing = 1;
-  RETURN_IF_ERROR(Translate(
-      CallUnary(channel_, "/grpc.health.v1.Health/Check", request, response, deadline), address_));
+  RETURN_IF_ERROR(Translate(CallUnary(channel_, "/grpc.health.v1.Health/Check", request, response,
+                                      {deadline, authorization_}),
+                            address_));
   return response.value() == kServing;
 }
 

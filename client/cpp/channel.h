@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "gradwire/credentials.h"
 
 namespace google::protobuf {
 class Message;
@@ -50,7 +51,8 @@ using ImportCall = TwoWayCall<v1::ImportOnnxRequest, v1::ImportOnnxResponse>;
 // Makes single attempts at calls to one server. Thread-safe.
 class Channel {
  public:
-  explicit Channel(std::string address);
+  // Reads the credentials' files. It connects at the first call.
+  static absl::StatusOr<Channel> Open(std::string address, const Credentials& credentials);
 
   // Calls the method that the request's type is named after.
   absl::Status Call(const google::protobuf::Message& request, google::protobuf::Message& response,
@@ -76,8 +78,11 @@ class Channel {
   bool Reconnect(absl::Time deadline) const;
 
  private:
-  const std::string address_;
-  const std::shared_ptr<grpc::Channel> channel_;
+  Channel() = default;
+
+  std::string address_;
+  std::string authorization_;  // The header's value. Empty without a token.
+  std::shared_ptr<grpc::Channel> channel_;
 };
 
 }  // namespace gradwire::client

@@ -148,7 +148,8 @@ absl::StatusOr<ServerInfo> GetInfo(Connection& connection) {
 }  // namespace
 
 absl::StatusOr<Client> Client::Connect(const std::string& address, const ConnectOptions& options) {
-  auto connection = std::make_shared<Connection>(address, options.call_timeout,
+  ASSIGN_OR_RETURN(Channel channel, Channel::Open(address, options.credentials));
+  auto connection = std::make_shared<Connection>(std::move(channel), options.call_timeout,
                                                  options.retry_timeout, options.on_progress);
   RETURN_IF_ERROR(connection->StartLease(options.lease_ttl, options.connect_timeout));
   return Client(std::move(connection));
@@ -275,8 +276,10 @@ Pipeline Client::Stream() const { return Pipeline(MakeStreamQueue(connection_));
 
 absl::StatusOr<ServerInfo> Client::Info() const { return GetInfo(*connection_); }
 
-absl::StatusOr<ServerStatus> GetServerStatus(const std::string& address, absl::Duration timeout) {
-  Connection connection(address, timeout, /*retry_timeout=*/absl::ZeroDuration());
+absl::StatusOr<ServerStatus> GetServerStatus(const std::string& address, absl::Duration timeout,
+                                             const Credentials& credentials) {
+  ASSIGN_OR_RETURN(Channel channel, Channel::Open(address, credentials));
+  Connection connection(std::move(channel), timeout, /*retry_timeout=*/absl::ZeroDuration());
   ASSIGN_OR_RETURN(const bool serving, connection.channel().CheckHealth(absl::Now() + timeout));
   ASSIGN_OR_RETURN(ServerInfo info, GetInfo(connection));
   return ServerStatus{.serving = serving, .info = std::move(info)};

@@ -31,10 +31,9 @@ std::string RandomPrefix() {
 
 }  // namespace
 
-Connection::Connection(std::string address, absl::Duration call_timeout,
-                       absl::Duration retry_timeout,
+Connection::Connection(Channel channel, absl::Duration call_timeout, absl::Duration retry_timeout,
                        std::function<void(const Progress&)> on_progress)
-    : channel_(std::move(address)),
+    : channel_(std::move(channel)),
       call_timeout_(call_timeout),
       retry_timeout_(retry_timeout),
       on_progress_(std::move(on_progress)),

@@ -48,7 +48,7 @@ struct Envelope {
 // A lease on one server, the handles that wait to be released, and retries. Thread-safe.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(std::string address, absl::Duration call_timeout, absl::Duration retry_timeout,
+  Connection(Channel channel, absl::Duration call_timeout, absl::Duration retry_timeout,
              std::function<void(const Progress&)> on_progress = {});
   // Revokes the lease.
   ~Connection();

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/math.h"
 #include "core/base/status.h"
@@ -122,11 +123,15 @@ class CpuExecutable final : public Executable {
                                           CallStats& stats) override {
     GW_RETURN_IF_ERROR(CheckArguments(plan_, arguments, residences));
     Stopwatch stopwatch;
-    const absl::MutexLockMaybe turn(uses_threads() ? &resources_.turn : nullptr);
+    if (uses_threads()) GW_RETURN_IF_ERROR(resources_.turns.Enter());
     stats.queue_seconds += stopwatch.Lap();
-    absl::StatusOr<std::vector<Result>> results = Compute(arguments, residences, stats);
-    stats.compute_seconds += stopwatch.Lap();
-    return results;
+    const absl::Cleanup end_turn = [&] {
+      const double seconds = stopwatch.Lap();
+      stats.compute_seconds += seconds;
+      if (uses_threads()) resources_.turns.Leave(seconds);
+    };
+    if (!plan_.written_inputs.empty()) JobScope::NeverStop();
+    return Compute(arguments, residences, stats);
   }
 
   int64_t footprint_bytes() const override { return footprint_bytes_; }
@@ -231,6 +236,7 @@ class CpuExecutable final : public Executable {
     StepRunner runner(plan_, threads, {addresses, base + partials_at}, base + scratch_at,
                       scratch_bytes_);
     for (const LoadedStep& step : steps_) {
+      GW_RETURN_IF_ERROR(JobScope::CheckWanted());
       ++stats.launches;
       GW_RETURN_IF_ERROR(std::visit(runner, step));
     }

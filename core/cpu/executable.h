@@ -6,9 +6,9 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "absl/synchronization/mutex.h"
 #include "core/cpu/thread_pool.h"
 #include "core/device/device.h"
+#include "core/device/fair_queue.h"
 
 namespace gradwire::cpu {
 
@@ -16,7 +16,7 @@ namespace gradwire::cpu {
 struct Resources {
   MemoryPool memory;
   ThreadPool threads;
-  absl::Mutex turn;  // Held by the one run that is using the threads.
+  FairQueue turns;  // At the threads, which one run uses at a time.
 };
 
 std::unique_ptr<Executable> LoadPlan(Plan plan, Resources& resources);

@@ -9,8 +9,8 @@ configure_file(prelude.cc.in prelude.cc @ONLY)
 
 gradwire_library(gradwire_cuda
   SOURCES batch.cc blas.cc context.cc cuda_device.cc executable.cc kernel_cache.cc launch.cc
-          nvrtc.cc point_writer.cc shared_library.cc source_writer.cc staging.cc strategy.cc
-          ${CMAKE_CURRENT_BINARY_DIR}/prelude.cc
+          nvml.cc nvrtc.cc point_writer.cc shared_library.cc source_writer.cc staging.cc
+          strategy.cc ${CMAKE_CURRENT_BINARY_DIR}/prelude.cc
   DEPS gradwire_device
   PRIVATE_DEPS gradwire_cuda_headers absl::cleanup ${CMAKE_DL_LIBS})
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/math.h"
 #include "core/base/status.h"
@@ -11,6 +12,15 @@ namespace {
 
 constexpr int kOldestDriver = 13000;
 constexpr int kOldestArchitecture = 75;
+
+// Those for which cuda.h says that the process must be relaunched, and three more that leave the
+// context in doubt.
+constexpr auto kFatalErrors = std::to_array<CUresult>(
+    {CUDA_ERROR_CONTAINED, CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_LAUNCH_TIMEOUT,
+     CUDA_ERROR_HARDWARE_STACK_ERROR, CUDA_ERROR_ILLEGAL_INSTRUCTION, CUDA_ERROR_MISALIGNED_ADDRESS,
+     CUDA_ERROR_INVALID_ADDRESS_SPACE, CUDA_ERROR_INVALID_PC, CUDA_ERROR_LAUNCH_FAILED,
+     CUDA_ERROR_TENSOR_MEMORY_LEAK, CUDA_ERROR_MPS_CLIENT_TERMINATED, CUDA_ERROR_EXTERNAL_DEVICE,
+     CUDA_ERROR_ASSERT, CUDA_ERROR_ECC_UNCORRECTABLE, CUDA_ERROR_UNKNOWN});
 
 class DriverAllocator : public Allocator {
  public:
@@ -69,6 +79,7 @@ absl::Status Context::FindCard(int ordinal) {
 
   GW_RETURN_IF_ERROR(Check(api_.cuDeviceGet(&device_, ordinal), kAction));
   std::array<char, 256> name{};
+  std::array<char, 32> bus_id{};
   size_t memory_bytes = 0;
   int major = 0;
   int minor = 0;
@@ -77,6 +88,7 @@ absl::Status Context::FindCard(int ordinal) {
   };
   for (const CUresult result :
        {api_.cuDeviceGetName(name.data(), Count(name) - 1, device_),
+        api_.cuDeviceGetPCIBusId(bus_id.data(), Count(bus_id) - 1, device_),
         api_.cuDeviceTotalMem(&memory_bytes, device_),
         attribute(major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
         attribute(minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
@@ -84,6 +96,7 @@ absl::Status Context::FindCard(int ordinal) {
     GW_RETURN_IF_ERROR(Check(result, kAction));
   }
   card_.name = name.data();
+  card_.bus_id = bus_id.data();
   card_.architecture = major * 10 + minor;
   card_.memory_bytes = static_cast<int64_t>(memory_bytes);
   if (card_.architecture < kOldestArchitecture) {
@@ -108,6 +121,7 @@ Context::~Context() {
 
 absl::Status Context::Check(CUresult result, absl::string_view action) const {
   if (result == CUDA_SUCCESS) return absl::OkStatus();
+  if (absl::c_linear_search(kFatalErrors, result)) is_lost_ = true;
   const char* name = nullptr;
   const char* meaning = nullptr;
   api_.cuGetErrorName(result, &name);

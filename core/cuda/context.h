@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <memory>
 #include <string>
 
@@ -21,7 +22,7 @@ namespace gradwire::cuda {
   X(cuLaunchKernel) X(cuMemAlloc) X(cuMemFree) X(cuMemFreeHost) X(cuMemHostAlloc)           \
   X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemsetD8Async) X(cuModuleGetFunction)       \
   X(cuModuleLoadData) X(cuModuleUnload) X(cuStreamBeginCapture) X(cuStreamCreate)           \
-  X(cuStreamDestroy) X(cuStreamEndCapture) X(cuStreamSynchronize)
+  X(cuStreamDestroy) X(cuStreamEndCapture) X(cuStreamSynchronize) X(cuDeviceGetPCIBusId)
 // clang-format on
 
 struct Driver {
@@ -30,6 +31,7 @@ struct Driver {
 
 struct CardInfo {
   std::string name;
+  std::string bus_id;
   int architecture = 0;  // 90 for sm_90.
   int multiprocessors = 0;
   int64_t memory_bytes = 0;
@@ -54,6 +56,8 @@ class Context {
   const Driver& api() const { return api_; }
   const CardInfo& card() const { return card_; }
   CUstream stream() const { return stream_; }
+  // Whether Check has seen an error after which all CUDA work in the process fails.
+  bool is_lost() const { return is_lost_; }
 
   // Out of memory is RESOURCE_EXHAUSTED, and anything else INTERNAL.
   absl::Status Check(CUresult result, absl::string_view action) const;
@@ -73,6 +77,7 @@ class Context {
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
   absl::Mutex mutex_;
+  mutable std::atomic<bool> is_lost_ = false;
 };
 
 }  // namespace gradwire::cuda

@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "core/cuda/executable.h"
+#include "core/cuda/nvml.h"
 #include "core/cuda/nvrtc.h"
 
 namespace gradwire {
@@ -50,6 +51,8 @@ class CudaDevice : public Device {
   }
 
   MemoryUsage memory_usage() const override { return pool_.usage(); }
+  std::optional<double> utilization() const override { return utilization_.Read(); }
+  bool is_lost() const override { return context_->is_lost(); }
 
   CompileOptions compile_options() const override {
     return {.min_parallel_rows = context_->card().multiprocessors / 4};
@@ -62,7 +65,7 @@ class CudaDevice : public Device {
     for (const HostTensor& literal : plan.literals) bytes.emplace_back(literal.bytes);
     GW_ASSIGN_OR_RETURN(std::vector<BufferRef> literals, Upload(bytes, stats));
     Stopwatch stopwatch;
-    auto executable = MakeExecutable({*context_, pool_, *staging_, *blas_, kernels_},
+    auto executable = MakeExecutable({*context_, pool_, *staging_, *blas_, kernels_, turns_},
                                      std::move(plan), std::move(literals),
                                      {.multiprocessors = context_->card().multiprocessors,
                                       .max_32_bit_offset = options_.max_32_bit_offset,
@@ -142,6 +145,8 @@ class CudaDevice : public Device {
 
   const CudaOptions options_;
   const std::unique_ptr<Context> context_;
+  const UtilizationProbe utilization_{context_->card()};
+  FairQueue turns_;
   MemoryPool pool_;
   MemoryPool library_pool_;  // For cuBLAS's workspace, which isn't the clients' to answer for.
   KernelCache kernels_;

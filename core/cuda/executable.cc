@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "absl/algorithm/container.h"
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "core/base/math.h"
@@ -106,6 +107,11 @@ class CudaExecutable : public Executable {
                                           CallStats& stats) override {
     GW_RETURN_IF_ERROR(CheckArguments(plan_, arguments, residences));
     Stopwatch stopwatch;
+    GW_RETURN_IF_ERROR(runtime_.turns.Enter());
+    absl::Cleanup end_turn = [&, held = Stopwatch()]() mutable {
+      runtime_.turns.Leave(held.Lap());
+    };
+    if (!plan_.written_inputs.empty()) JobScope::NeverStop();
     const Context::Turn turn(runtime_.context);
     stats.queue_seconds += stopwatch.Lap();
 

@@ -8,6 +8,7 @@
 #include "core/cuda/kernel_cache.h"
 #include "core/cuda/launch.h"
 #include "core/cuda/staging.h"
+#include "core/device/fair_queue.h"
 
 namespace gradwire::cuda {
 
@@ -18,6 +19,7 @@ struct Runtime {
   Staging& staging;
   Blas& blas;
   KernelCache& kernels;
+  FairQueue& turns;
 };
 
 // `literals` holds the plan's, already on the device.

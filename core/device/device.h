@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -46,7 +47,8 @@ class Executable {
   // output. Returns once the device has finished. It writes only to new buffers and to the plan's
   // `written_inputs`, which must be on the device and which nothing else may be using. All memory
   // is taken before any is written, so a failure (an index out of range, RESOURCE_EXHAUSTED for
-  // memory) leaves everything as it was, unless the device itself is lost.
+  // memory) leaves everything as it was, unless the device itself is lost. So does the failure of
+  // JobScope::CheckWanted, which ends a run that waits, and on the CPU one between its steps.
   virtual absl::StatusOr<std::vector<Result>> Run(absl::Span<const Argument> arguments,
                                                   absl::Span<const Residence> residences,
                                                   CallStats& stats) = 0;
@@ -81,6 +83,10 @@ class Device {
   virtual std::string description() const = 0;  // The hardware, for people.
   virtual MemoryUsage memory_usage() const = 0;
   virtual CompileOptions compile_options() const = 0;
+  // The share of the last second or so in which it was busy, where the hardware says.
+  virtual std::optional<double> utilization() const { return std::nullopt; }
+  // True after a fault from which only a new process recovers.
+  virtual bool is_lost() const { return false; }
 
   // Adds its time to stats.compile_seconds.
   virtual absl::StatusOr<std::unique_ptr<Executable>> Load(Plan plan, const LoadOptions& options,

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "absl/strings/str_cat.h"
+#include "core/base/job.h"
 #include "core/base/math.h"
 #include "core/base/status.h"
 #include "core/compiler/plan.h"
@@ -24,6 +25,7 @@ int64_t BlockBytes(int64_t size_bytes) {
 
 Buffer::~Buffer() {
   if (size_bytes_ > 0) pool_.Return(address_, size_bytes_);
+  if (account_ != nullptr) account_->used_bytes -= BlockBytes(size_bytes_);
 }
 
 MemoryPool::MemoryPool(std::unique_ptr<Allocator> allocator, int64_t limit_bytes)
@@ -37,7 +39,14 @@ MemoryPool::~MemoryPool() {
 absl::StatusOr<std::shared_ptr<Buffer>> MemoryPool::Allocate(int64_t size_bytes) {
   if (size_bytes == 0) return std::make_shared<Buffer>(*this, 0, 0);
   const int64_t block_bytes = BlockBytes(size_bytes);
+  std::shared_ptr<Account> account = JobScope::account();
   const absl::MutexLock lock(&mutex_);
+  if (account != nullptr && account->limit_bytes > 0 &&
+      block_bytes > account->limit_bytes - account->used_bytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "over the tenant's memory limit of ", account->limit_bytes, " bytes: ", block_bytes,
+        " more are needed, with ", account->used_bytes.load(), " in use"));
+  }
   uintptr_t address = 0;
   if (const auto idle = idle_.lower_bound({block_bytes, 0});
       idle != idle_.end() && idle->first == block_bytes) {
@@ -48,7 +57,8 @@ absl::StatusOr<std::shared_ptr<Buffer>> MemoryPool::Allocate(int64_t size_bytes)
   }
   usage_.used_bytes += block_bytes;
   peak_used_bytes_ = std::max(peak_used_bytes_, usage_.used_bytes);
-  return std::make_shared<Buffer>(*this, address, size_bytes);
+  if (account != nullptr) account->used_bytes += block_bytes;
+  return std::make_shared<Buffer>(*this, address, size_bytes, std::move(account));
 }
 
 MemoryUsage MemoryPool::usage() const {

@@ -11,13 +11,15 @@
 namespace gradwire {
 
 class MemoryPool;
+struct Account;
 
 // A block of a device's memory, which returns to its pool when destroyed. It has no element
 // accessor: only the back end that made it knows what the address means.
 class Buffer {
  public:
-  Buffer(MemoryPool& pool, uintptr_t address, int64_t size_bytes)
-      : pool_(pool), address_(address), size_bytes_(size_bytes) {}
+  Buffer(MemoryPool& pool, uintptr_t address, int64_t size_bytes,
+         std::shared_ptr<Account> account = nullptr)
+      : pool_(pool), address_(address), size_bytes_(size_bytes), account_(std::move(account)) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
@@ -29,6 +31,7 @@ class Buffer {
   MemoryPool& pool_;
   uintptr_t address_;
   int64_t size_bytes_;
+  std::shared_ptr<Account> account_;  // That it counts against, if any.
 };
 
 struct MemoryUsage {
@@ -54,7 +57,8 @@ class MemoryPool {
   MemoryPool(std::unique_ptr<Allocator> allocator, int64_t limit_bytes);
   ~MemoryPool();
 
-  // The contents are undefined. RESOURCE_EXHAUSTED, naming the sizes, past the limit.
+  // The contents are undefined. RESOURCE_EXHAUSTED, naming the sizes, past the limit or that of
+  // the account of the thread's job.
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t size_bytes);
   MemoryUsage usage() const;
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "core/base/job.h"
 #include "core/base/status.h"
 #include "core/compiler/compile.h"
 #include "core/engine/errors.h"
@@ -55,6 +56,7 @@ absl::StatusOr<std::unique_ptr<Executable>> Engine::Load(const Graph& graph,
                                                          const LoadOptions& load_options,
                                                          CallStats& stats) {
   GW_ASSIGN_OR_RETURN(Plan plan, Compile(graph, outputs, compile_options));
+  const JobScope of_no_tenant(nullptr);  // A plan's literals belong to the shared cache.
   auto executable = device_->Load(std::move(plan), load_options, stats);
   if (!executable.ok()) return WithReason(executable.status(), Reason::kOutOfMemory);
   return executable;

@@ -38,6 +38,7 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kWeightNotReached: return absl::StatusCode::kDeadlineExceeded;
     case Reason::kCancelled: return absl::StatusCode::kCancelled;
     case Reason::kUnsupportedModel: return absl::StatusCode::kUnimplemented;
+    case Reason::kUnauthenticated: return absl::StatusCode::kUnauthenticated;
     case Reason::kServerFault: break;
   }
   return absl::StatusCode::kInternal;
@@ -66,6 +67,8 @@ Reason ReasonOf(const absl::Status& status) {
   if (const auto payload = status.GetPayload(kReasonPayload)) {
     return static_cast<Reason>((*payload)[0]);
   }
+  if (absl::IsCancelled(status)) return Reason::kCancelled;
+  if (absl::IsUnauthenticated(status)) return Reason::kUnauthenticated;
   if (absl::IsInvalidArgument(status)) return Reason::kInvalidRequest;
   return absl::IsResourceExhausted(status) ? Reason::kLimitExceeded : Reason::kServerFault;
 }

@@ -37,6 +37,7 @@ enum class Reason : uint8_t {
   kNonFiniteValue,
   kInvalidModel,
   kUnsupportedModel,
+  kUnauthenticated,
 };
 
 // An error with the reason's status code.

@@ -7,6 +7,7 @@
 #include "absl/hash/hash.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/job.h"
 #include "core/base/math.h"
 
 namespace gradwire {
@@ -67,6 +68,7 @@ size_t Graph::NodeHash::operator()(const Node* node) const {
 Value Graph::Add(Node node) {
   constexpr int64_t kWindowWork = 3;
   constexpr int64_t kInsertionWork = 3;
+  constexpr int kNodesBetweenChecks = 1024;
   work_ += 1 + kWindowWork * std::ssize(node.windows);
   const NodeId id = size();
   const NodeId after_operands =
@@ -81,6 +83,9 @@ Value Graph::Add(Node node) {
   if (id >= kMaxNodes) {
     throw GraphError(absl::ResourceExhaustedError(absl::StrCat(
         "the graph, with its derivatives, has more than the limit of ", kMaxNodes, " operations")));
+  }
+  if (id % kNodesBetweenChecks == 0) {
+    if (absl::Status wanted = JobScope::CheckWanted(); !wanted.ok()) throw GraphError(wanted);
   }
   const Node& added = nodes_.emplace_back(std::move(node));
   if (after_operands < id) {

@@ -126,7 +126,8 @@ class Graph {
   Graph(const Graph&) = delete;  // Values point at it.
   Graph& operator=(const Graph&) = delete;
 
-  // Returns an equal node where there is one already. Throws for an invalid shape.
+  // Returns an equal node where there is one already. Throws for an invalid shape, and once the
+  // thread's job is no longer wanted.
   Value Add(Node node);
   // The next input. Inputs are numbered in the order in which they are added.
   Value AddInput(TensorType type);

@@ -9,7 +9,7 @@ GRPCURL=$BUILD/grpcurl
 
 BUILD_PACKAGES=(
   g++ cmake ninja-build ccache mold pkg-config python3-venv
-  libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev
+  libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev libssl-dev openssl
   prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev libcpp-httplib-dev
   libdnnl-dev libopenblas-openmp-dev ocl-icd-opencl-dev libhwy-dev libsleef-dev
   libspdlog-dev nlohmann-json3-dev libcli11-dev libxxhash-dev libgtest-dev libgmock-dev

@@ -38,9 +38,11 @@ target_link_libraries(gradwire_cuda_sim_nvrtc PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(gradwire_cuda_sim_nvrtc PRIVATE
   GRADWIRE_CUDA_TOOLKIT_DIR="${GRADWIRE_CUDA_INCLUDE_DIR}/..")
 
+stand_in(gradwire_cuda_sim_nvml libnvidia-ml.so.1 nvml/nvml_api.cc)
+
 add_custom_target(gradwire_cuda_sim)
 add_dependencies(gradwire_cuda_sim
-  gradwire_cuda_sim_driver gradwire_cuda_sim_cublas gradwire_cuda_sim_nvrtc)
+  gradwire_cuda_sim_driver gradwire_cuda_sim_cublas gradwire_cuda_sim_nvrtc gradwire_cuda_sim_nvml)
 
 add_library(gradwire_cuda_sim_control INTERFACE)
 target_include_directories(gradwire_cuda_sim_control INTERFACE ${PROJECT_SOURCE_DIR})

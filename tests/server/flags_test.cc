@@ -29,7 +29,7 @@ TEST(FlagsTest, EachFlagIsRead) {
   EXPECT_EQ(options.device.name.ordinal, 3);
   EXPECT_EQ(options.device.threads, 2);
   EXPECT_EQ(options.device.memory_limit_bytes, int64_t{3} << 30);
-  EXPECT_EQ(options.handles.idle_timeout, std::chrono::milliseconds(500));
+  EXPECT_EQ(options.tenants.handles.idle_timeout, std::chrono::milliseconds(500));
 }
 
 TEST(FlagsTest, VariableAppliesUnlessTheFlagIsGiven) {
@@ -40,11 +40,30 @@ TEST(FlagsTest, VariableAppliesUnlessTheFlagIsGiven) {
   unsetenv("GRADWIRE_METRICS_LISTEN");
 }
 
+TEST(FlagsTest, BeyondLoopbackNeedsTlsAndAuthenticationOrConsent) {
+  const auto starts = [](const char* listen, std::vector<const char*> flags) {
+    flags.insert(flags.end(), {"--listen", listen});
+    return std::holds_alternative<ServerOptions>(Parse(flags));
+  };
+  for (const char* local : {"127.0.0.1:1", "127.8.0.1:1", "[::1]:1", "localhost:1"}) {
+    EXPECT_TRUE(starts(local, {})) << local;
+  }
+  for (const char* open : {"0.0.0.0:1", "[::]:1", "192.0.2.1:1", "127.0.0.1.example.com:1"}) {
+    EXPECT_FALSE(starts(open, {})) << open;
+    EXPECT_FALSE(starts(open, {"--token-file=t"})) << open;
+    EXPECT_FALSE(starts(open, {"--tls-cert=c", "--tls-key=k"})) << open;
+    EXPECT_FALSE(starts(open, {"--allow-insecure=false"})) << open;
+    EXPECT_TRUE(starts(open, {"--tls-cert=c", "--tls-key=k", "--token-file=t"})) << open;
+    EXPECT_TRUE(starts(open, {"--tls-cert=c", "--tls-key=k", "--tls-client-ca=a"})) << open;
+    EXPECT_TRUE(starts(open, {"--allow-insecure"})) << open;
+  }
+}
+
 TEST(FlagsTest, MistakesExitWithTwo) {
   for (const char* mistake :
        {"--listen=50051", "--listen=localhost:65536", "--listen=::1:80", "--metrics-listen=a:1,b:2",
         "--device=gpu", "--device=cuda:-1", "--threads=-1", "--memory-limit=lots",
-        "--memory-limit=-1", "--idle-timeout=0", "--idle-timeout=nan", "--unknown"}) {
+        "--memory-limit=-1", "--idle-timeout=0", "--idle-timeout=nan", "--tls-cert=c", "--tls-key=k", "--tls-client-ca=a", "--max-calls=0", "--unknown"}) {
     const auto parsed = Parse({mistake});
     ASSERT_TRUE(std::holds_alternative<ExitCode>(parsed)) << mistake;
     EXPECT_EQ(std::get<ExitCode>(parsed).value, 2) << mistake;

@@ -8,6 +8,7 @@ with gradwire.connect("localhost:50051") as client:
 
 from gradwire._bindings import Binding
 from gradwire._client import Client, ServerInfo, connect, connect_async
+from gradwire._credentials import Tls
 from gradwire._diagnosis import Explanation, GradientCheck
 from gradwire._errors import (
     EmptyGradientsError,
@@ -77,6 +78,7 @@ __all__ = [
     "StepResult",
     "Tape",
     "TensorSet",
+    "Tls",
     "WeightNotReachedError",
     "connect",
     "connect_async",

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import EncodeError, Message
 
+from gradwire._credentials import Credentials
 from gradwire._errors import Error, OutcomeUnknownError, closed, from_rpc
 from gradwire._futures import check_cancelled, reply_of
 from gradwire._retry import Attempts, RequestIds
@@ -56,7 +57,13 @@ def serialize(request: Message) -> bytes:
 class Channel:
     """Sends requests, with the handles that wait to be released riding on them. Thread-safe."""
 
-    def __init__(self, address: str, retry_seconds: float, timeout_seconds: float | None) -> None:
+    def __init__(
+        self,
+        address: str,
+        credentials: Credentials,
+        retry_seconds: float,
+        timeout_seconds: float | None,
+    ) -> None:
         self.address = address
         self.retry_seconds = retry_seconds
         self.timeout_seconds = timeout_seconds
@@ -64,23 +71,23 @@ class Channel:
         # Finalizers append to it, at any point in any thread, so no lock may guard it.
         self.dropped: deque[str] = deque()
         self._closed = False
-        self._calls = grpc.insecure_channel(address, (*_OPTIONS, _ANY_SIZE))
+        self._calls = credentials.open(address, (*_OPTIONS, _ANY_SIZE))
         # A connection of their own, made on first use, keeps chunks from holding up other calls.
-        self._transfers = grpc.insecure_channel(address, _OPTIONS)
+        self._transfers = credentials.open(address, _OPTIONS)
 
         # Each method has a request type of its own.
         self._methods: dict[str, grpc.UnaryUnaryMultiCallable[bytes, bytes]] = {
-            method.input_type.name: self._calls.unary_unary(_path(method.name))
+            method.input_type.name: credentials.sign(self._calls.unary_unary(_path(method.name)))
             for method in _SERVICE.methods
         }
         self.run_stream: grpc.StreamStreamMultiCallable[bytes, bytes]
-        self.run_stream = self._calls.stream_stream(_path("RunStream"))
+        self.run_stream = credentials.sign(self._calls.stream_stream(_path("RunStream")))
         self.upload: grpc.StreamUnaryMultiCallable[bytes, bytes]
-        self.upload = self._transfers.stream_unary(_path("Upload"))
+        self.upload = credentials.sign(self._transfers.stream_unary(_path("Upload")))
         self.download: grpc.UnaryStreamMultiCallable[bytes, bytes]
-        self.download = self._transfers.unary_stream(_path("Download"))
+        self.download = credentials.sign(self._transfers.unary_stream(_path("Download")))
         self.import_onnx: grpc.StreamStreamMultiCallable[bytes, bytes]
-        self.import_onnx = self._transfers.stream_stream(_path("ImportOnnx"))
+        self.import_onnx = credentials.sign(self._transfers.stream_stream(_path("ImportOnnx")))
 
     def send(
         self, request: Any, reply_type: type[Reply], attempts: Attempts | None = None

@@ -15,6 +15,7 @@ from gradwire._batch import Batch
 from gradwire._bindings import Bindings, binding_list, encode_computation, send_ahead
 from gradwire._channel import Channel
 from gradwire._connection import Connection, lifetime
+from gradwire._credentials import Credentials, Tls
 from gradwire._errors import closed, invalid
 from gradwire._formats import SUFFIXES, FilePath, load
 from gradwire._futures import Future, fulfil
@@ -47,6 +48,8 @@ Value = TypeVar("Value")
 def connect(
     address: str | None = None,
     *,
+    token: str | None = None,
+    tls: Tls | bool = False,
     timeout_seconds: float | None = None,
     connect_timeout_seconds: float = 10,
     lease_seconds: float = 60,
@@ -56,13 +59,16 @@ def connect(
 
     Args:
         address: HOST:PORT. The default is $GRADWIRE_SERVER, or else 127.0.0.1:50051.
+        token: For a server with tenants. The default is $GRADWIRE_TOKEN.
+        tls: Whether to use TLS, or with which certificates.
         timeout_seconds: The deadline of each later call and its retries. By default there is none.
         connect_timeout_seconds: How long to wait for the first answer.
         lease_seconds: How long the server keeps this client's objects if the client dies.
         retry_seconds: How long to keep trying a call whose connection failed. 0 never retries.
     """
     address = address or os.environ.get("GRADWIRE_SERVER") or _DEFAULT_ADDRESS
-    channel = Channel(address, retry_seconds, timeout_seconds)
+    credentials = Credentials(os.environ.get("GRADWIRE_TOKEN") if token is None else token, tls)
+    channel = Channel(address, credentials, retry_seconds, timeout_seconds)
     return Client(Connection(channel, lease_seconds, connect_timeout_seconds))
 
 

@@ -115,6 +115,9 @@ class Run:
 
     def _changes_something(self) -> bool:
         request = self.request
+        # In training, an imported model updates its running statistics.
+        if (self._options.get("constants") or {}).get("training"):
+            return True
         return bool(self._keep or request.updates or getattr(request, "record_tape", False))
 
     def _decode(self, reply: Any) -> dict[str, Any]:

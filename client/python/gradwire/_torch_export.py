@@ -48,8 +48,11 @@ def to_onnx(
         dynamic_shapes = _every_axis(module, args, kwargs)
 
     with _quiet(), torch.enable_grad():
-        with FreshDropouts():
-            traced = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+        try:
+            with FreshDropouts():
+                traced = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+        except RuntimeError as error:
+            raise unsupported(f"PyTorch can't trace the module: {error}") from error
         modes = rewrite(traced)
         try:
             # Optimizing would fold batch norm into convolutions, and merge equal parameters.
@@ -115,7 +118,13 @@ def _rehearse(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, 
     buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
     args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        results = _tensors_in(torch.func.functional_call(module, buffers, args, kwargs), "output")
+        returned = torch.func.functional_call(module, buffers, args, kwargs)
+    for leaf in pytree.tree_leaves(returned):
+        if leaf is not None and not isinstance(leaf, torch.Tensor):
+            kind = type(leaf).__name__
+            hint = ": put use_cache=False in the example" if kind.endswith("Cache") else ""
+            raise unsupported(f"the module's results must be tensors, but one is {kind}{hint}")
+    results = _tensors_in(returned, "output")
     if custom := _custom_backwards([result.grad_fn for result in results.values()]):
         message = f"the server differentiates the forward pass, and ignores {abridge(custom)}"
         warnings.warn(message, stacklevel=4)
@@ -146,13 +155,14 @@ def _every_axis(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
-    """The exporter warns of training mode, which is meant, and of packages that aren't needed."""
+    """The exporter warns of training mode, which is meant, and of things that don't matter here."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Exporting a model while it is in training mode")
+            warnings.filterwarnings("ignore", r"The tensor attributes? \S*\._flat_weights")
             yield
     finally:
         logger.setLevel(level)
@@ -195,7 +205,6 @@ def _name_values(
         elif state.setdefault(first, value) is not value:
             value.replace_all_uses_with(state[first], replace_graph_outputs=True)
 
-    # Arguments and results that are plain numbers were fixed by the example.
     if (len(graph.inputs), len(graph.outputs)) != (len(inputs), len(outputs)):
         raise unsupported("the module must take and give tensors, alone or in tuples and dicts")
     # An output may be an input, a parameter or another output, and needs a name of its own.

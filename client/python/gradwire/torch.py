@@ -81,7 +81,7 @@ def export(
 ) -> None:
     """Writes the model that `send` would send, for any client to import.
 
-    The file can't say what is frozen. Beyond 1 GiB, the tensors go beside it in PATH.data.
+    The file doesn't keep `requires_grad`. Beyond 1 GiB, the tensors go beside it in PATH.data.
     """
     _save(to_onnx(module, example, name_list(outputs), dynamic_shapes), Path(path))
 

@@ -102,6 +102,11 @@ CUresult cuDeviceGetName(char* name, int size_bytes, CUdevice handle) {
                       [&](Device&) { std::snprintf(name, size_bytes, "Simulated GPU"); });
 }
 
+CUresult cuDeviceGetPCIBusId(char* bus_id, int size_bytes, CUdevice handle) {
+  return CallOnDevice(__func__, handle,
+                      [&](Device&) { std::snprintf(bus_id, size_bytes, "0000:01:00.0"); });
+}
+
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice handle) {
   return CallOnDevice(__func__, handle, [&](Device&) { *value = AttributeValue(attribute); });
 }

@@ -22,6 +22,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "gradwire/algebra.h"
+#include "gradwire/credentials.h"
 #include "gradwire/diagnosis.h"
 #include "gradwire/errors.h"
 #include "gradwire/graph.h"
@@ -55,6 +56,7 @@ struct ConnectOptions {
   absl::Duration retry_timeout = absl::Seconds(10);
   // Runs after each chunk, on the thread that made the call.
   std::function<void(const Progress&)> on_progress;
+  Credentials credentials;
 };
 
 struct ParametersOptions {
@@ -182,6 +184,7 @@ struct ServerStatus {
 };
 
 // Asks a server how it is, without taking a lease.
-absl::StatusOr<ServerStatus> GetServerStatus(const std::string& address, absl::Duration timeout);
+absl::StatusOr<ServerStatus> GetServerStatus(const std::string& address, absl::Duration timeout,
+                                             const Credentials& credentials = {});
 
 }  // namespace gradwire::client

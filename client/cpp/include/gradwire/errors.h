@@ -35,6 +35,7 @@ enum class ErrorReason {
   kNonFiniteValue,
   kInvalidModel,
   kUnsupportedModel,
+  kUnauthenticated,
 };
 
 ErrorReason ReasonOf(const absl::Status& status);

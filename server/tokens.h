@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/synchronization/mutex.h"
+
+namespace gradwire::server {
+
+// The bearer tokens of one version of a file. It keeps only their digests. Immutable.
+class TokenList {
+ public:
+  // Lines of `TENANT TOKEN`. An error names the line, and never shows any of it.
+  static absl::StatusOr<TokenList> Parse(absl::string_view text);
+
+  // Takes the same time whichever token matches, and however nearly another does.
+  std::optional<std::string> TenantOf(absl::string_view token) const;
+  int size() const { return static_cast<int>(entries_.size()); }
+
+ private:
+  struct Entry {
+    std::array<unsigned char, 32> digest;
+    std::string tenant;
+  };
+
+  std::vector<Entry> entries_;
+};
+
+// The list that a file holds now. Thread-safe, except that one thread calls Reload.
+class TokenFile {
+ public:
+  static absl::StatusOr<std::unique_ptr<TokenFile>> Open(std::string path);
+
+  std::shared_ptr<const TokenList> list() const;
+  // Takes up a change that two calls in a row have seen, so that a file in the middle of being
+  // written locks nobody out. One that cannot be read is logged, and leaves the list as it is.
+  void Reload();
+
+ private:
+  explicit TokenFile(std::string path) : path_(std::move(path)) {}
+
+  absl::StatusOr<std::string> Read() const;
+  absl::Status Adopt(const absl::StatusOr<std::string>& text);
+
+  const std::string path_;
+  absl::StatusOr<std::string> seen_;
+  absl::StatusOr<std::string> handled_;
+  mutable absl::Mutex mutex_;
+  std::shared_ptr<const TokenList> list_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace gradwire::server

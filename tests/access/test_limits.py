@@ -1,0 +1,146 @@
+"""What one tenant can take of a shared server, and what a fault or a deadline ends."""
+
+import contextlib
+import queue
+
+import numpy as np
+import pytest
+
+import gradwire
+from tests.access.tenants import TOKENS
+from tests.harness import (
+    HAS_CUDA,
+    LOOPBACK_FLAGS,
+    REAL_GPU,
+    SERVICE,
+    WITH_CUDA,
+    Server,
+    refused,
+    wait_until,
+)
+
+MIB = 2**20
+# Hours of matmuls, in a plan that is made in a moment.
+ENDLESS = "x = w\nfor i in range(20000):\n    x = tanh(x @ w)\nloss = sum(x)"
+
+
+def mebibytes(count):
+    return {"w": np.ones(count * MIB, "uint8")}
+
+
+def test_a_tenants_memory_limit_fails_its_own_calls_alone(device, token_file):
+    with (
+        Server.on(device, f"--token-file={token_file}", "--tenant-memory-limit=16MiB") as server,
+        server.connect(token=TOKENS["red"]) as red,
+        server.connect(token=TOKENS["blue"]) as blue,
+    ):
+
+        def used_bytes():
+            return server.metrics()['gradwire_tenant_memory_used_bytes{tenant="red"}']
+
+        held = red.parameters(mebibytes(12))
+        over = "over the tenant's memory limit of 16777216 bytes"
+        with refused("RESOURCE_EXHAUSTED", "OUT_OF_MEMORY", over):
+            red.parameters(mebibytes(8))
+        with refused("RESOURCE_EXHAUSTED", "OUT_OF_MEMORY", over):
+            red.graph("y = sum(outer(x, x) @ outer(x, x))").evaluate(None, {"x": np.ones(1024)})
+        assert used_bytes() == 12 * MIB
+        assert blue.parameters(mebibytes(12)).names == ("w",)
+        held.release()
+        assert used_bytes() == 0
+        assert red.parameters(mebibytes(8)).names == ("w",)
+
+
+def test_handles_and_calls_are_limited_for_each_tenant(token_file):
+    flags = [f"--token-file={token_file}", "--max-handles=3", "--max-calls=2"]
+    with (
+        Server.on("cpu", *flags) as server,
+        server.connect(token=TOKENS["red"]) as red,
+        server.connect(token=TOKENS["blue"]) as blue,
+    ):
+        graphs = [red.graph("y = 1"), red.graph("y = 2")]
+        with refused("RESOURCE_EXHAUSTED", "LIMIT_EXCEEDED", "limit of 3 handles"):
+            red.graph("y = 3")
+
+        unsent = queue.SimpleQueue()
+        start = server.channel.stream_stream(f"/{SERVICE.full_name}/RunStream")
+        headers = [("authorization", f"Bearer {TOKENS['red']}")]
+        streams = [start(iter(unsent.get, None), metadata=headers) for _ in range(2)]
+        try:
+            wait_until(lambda: server.metrics()["gradwire_running_calls"] == 2)
+            with refused("RESOURCE_EXHAUSTED", "LIMIT_EXCEEDED", "limit of 2 calls"):
+                graphs[0].evaluate(None)
+            assert blue.graph("y = 3").evaluate(None).outputs == {"y": 3}
+        finally:
+            for _ in streams:
+                unsent.put(None)
+        assert [list(stream) for stream in streams] == [[], []]
+        assert graphs[0].evaluate(None).outputs == {"y": 1}
+
+
+def test_a_deadline_ends_a_run_and_the_calls_queued_behind_it_and_changes_nothing():
+    with Server.on("cpu", "--threads=2") as server, server.connect() as client:
+        params = client.parameters({"w": np.eye(2048, dtype="float32")}, name="model")
+        total = client.accumulator(params, name="total")
+        with gradwire.connect(server.address, timeout_seconds=1, retry_seconds=0) as hasty:
+            graph, own = hasty.graph(ENDLESS), hasty.open("model")
+            calls = [hasty.submit(graph.evaluate, own) for _ in range(3)]
+            for call in calls:
+                assert call.exception().code.name == "DEADLINE_EXCEEDED"
+            with contextlib.suppress(gradwire.Error):
+                graph.gradient(own, into=hasty.open("total"))
+        wait_until(lambda: server.metrics()["gradwire_running_calls"] == 0)
+        assert server.metrics()['gradwire_calls_total{code="CANCELLED",method="Evaluate"}'] == 3
+        assert total.fetch() == {"w": None}
+
+
+def test_a_revoked_token_ends_its_running_call(shared_server, token_file):
+    with shared_server.connect(token=TOKENS["red"]) as red:
+        call = red.submit(red.graph(ENDLESS).evaluate, red.parameters({"w": np.eye(2048)}))
+        wait_until(lambda: shared_server.metrics()["gradwire_running_calls"] == 1)
+        token_file.write_text("")
+        assert call.exception().code.name == "UNAUTHENTICATED"
+
+
+def test_metrics_add_up_what_calls_report(device):
+    with Server.on(device) as server, server.connect() as client:
+        params = client.parameters({"w": np.ones(1000)})
+        graph = client.graph("loss = sum(log(w * x))")
+        before = server.metrics()
+        result = graph.gradient(params, {"x": np.ones(1000)})
+        after = server.metrics()
+        grown = {name: after[name] - before[name] for name in before}
+        assert grown["gradwire_launches_total"] == result.stats.launches > 0
+        assert grown["gradwire_transfers_total"] == result.stats.transfers
+        assert 8000 < grown['gradwire_moved_bytes_total{direction="in"}'] < 9000
+        for kind in ("queue", "compile", "compute"):
+            assert grown[f"gradwire_{kind}_seconds_count"] == 1
+        assert grown["gradwire_compute_seconds_sum"] == pytest.approx(result.stats.compute_seconds)
+        if not REAL_GPU:
+            assert after.get("gradwire_gpu_utilization_ratio") == (
+                0.25 if device == "cuda" else None
+            )
+
+        with pytest.raises(gradwire.NonFiniteGradientError):
+            params.optimizer("sgd", lr=1).step(result.grads * np.nan, non_finite="refuse")
+        assert server.metrics()['gradwire_refused_gradients_total{reason="non_finite"}'] == 1
+
+
+@pytest.mark.skipif(REAL_GPU or not HAS_CUDA, reason="only the simulator can lose its device")
+def test_a_fatal_cuda_error_turns_health_off_and_ends_the_process():
+    server = Server(
+        "--device=cuda",
+        *LOOPBACK_FLAGS,
+        wrapper=WITH_CUDA,
+        GRADWIRE_SIM_LOSE_DEVICE_AT_LAUNCH="100",
+    )
+    with server.process, server.channel, server.connect(retry_seconds=0) as client:
+        health = server.channel.unary_stream("/grpc.health.v1.Health/Watch")(b"")
+        assert next(health) == b"\x08\x01"
+        graph = client.graph("y = x + 1")
+        with refused("INTERNAL", "SERVER_FAULT", "CUDA failed"):
+            for _ in range(100):
+                graph.evaluate(None, {"x": 1.0})
+        assert next(health) == b"\x08\x02"
+        assert server.process.wait() == 3
+    assert "the device is lost" in server.log()
