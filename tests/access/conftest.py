@@ -21,7 +21,7 @@ def shared_server(token_file):
 
 @pytest.fixture(scope="session")
 def pem(tmp_path_factory):
-    """A folder with NAME.crt and NAME.key. `ca` signed `server` and `client`; `rogue` is its own."""
+    """Holds NAME.crt and NAME.key. `ca` signed `server` and `client`; `rogue` is its own."""
     folder = tmp_path_factory.mktemp("pem")
     for name, signer in {"ca": None, "rogue": None, "server": "ca", "client": "ca"}.items():
         command = (

@@ -44,7 +44,7 @@ def requests_naming(parameters, graph, gradients, optimizer, lease, name):
     bound = {"graph": graph, "parameters": [{"parameters": parameters}]}
     backward = {"computation": bound, "targets": [{"parameters": parameters}]}
     owned = {"lifetime": {"lease": lease}}
-    expression = {"expression": "g", "operands": [{"name": "g", "set": gradients}]}
+    expression = {"expression": {"text": "g", "operands": [{"name": "g", "set": gradients}]}}
     step = {"read_parameters": {"parameters": parameters}}
     return {
         "GetServerInfo": None,

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import gradwire
+from tests.flaky_proxy import FlakyProxy
 from tests.harness import assert_tensors, refused
 from tests.importer.models import floats, model_of, node
 
@@ -104,6 +106,15 @@ def test_only_a_forward_pass_that_succeeds_moves_them(cpu_client):
     assert_tensors(params.fetch(), FRESH)
     graph.forward(params, {"x": X}, constants=TRAINING).backward()
     assert_tensors(params.fetch(STATISTICS), moved(X), 1e-5)
+
+
+def test_a_retry_after_a_lost_reply_moves_them_once(cpu_server):
+    with FlakyProxy(cpu_server) as proxy, gradwire.connect(proxy.address) as client:
+        graph, params = import_batch_norm(client)
+        proxy.lose_reply()
+        graph.evaluate(params, {"x": X}, constants=TRAINING)
+        assert proxy.cuts["reply"] == 1
+        assert_tensors(params.fetch(STATISTICS), moved(X), 1e-5)
 
 
 @pytest.mark.parametrize("opset", [11, 22])
