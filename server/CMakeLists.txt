@@ -1,4 +1,5 @@
 find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
@@ -15,10 +16,13 @@ gradwire_library(gradwire_server
           lifetime_handlers.cc lifetimes.cc log.cc messages.cc metrics.cc metrics_endpoint.cc
           onnx_import.cc optimizer_handlers.cc parameter_handlers.cc request_log.cc reverse_axes.cc
           server.cc steps.cc tenants.cc tensor_codec.cc tokens.cc upload.cc
+          state/files.cc state/manifest.cc state/moment.cc state/read_object.cc
+          state/save_handler.cc state/saved_state.cc state/tenant_folder.cc state/tensor_file.cc
+          state/write_object.cc
   DEPS gradwire_engine gradwire_proto
   PRIVATE_DEPS gradwire_cpu gradwire_cuda gradwire_health_proto gradwire_onnx CLI11::CLI11
                gRPC::grpc++_reflection prometheus-cpp::core PkgConfig::httplib PkgConfig::xxhash
-               OpenSSL::SSL absl::random_random spdlog::spdlog
+               OpenSSL::SSL absl::random_random nlohmann_json::nlohmann_json spdlog::spdlog
   PRECOMPILED gradwire_rpc_headers)
 target_compile_definitions(gradwire_server PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
 # These are slow to compile and share little with the rest, whose rebuilds they would hold up.

@@ -12,12 +12,15 @@
 
 namespace gradwire::server {
 
+class SavedState;
+
 // The limits of each tenant.
 struct TenantOptions {
   HandleOptions handles;
   RequestLogOptions requests;
-  int64_t memory_limit_bytes = 0;  // 0 means only the device's own.
-  int max_calls = 1024;            // Running or waiting. Each has a thread.
+  int64_t memory_limit_bytes = 0;     // 0 means only the device's own.
+  int max_calls = 1024;               // Running or waiting. Each has a thread.
+  SavedState* saved_state = nullptr;  // Null where saving is off.
 };
 
 // What all the calls of one tenant share. Thread-safe.
@@ -29,6 +32,7 @@ struct Backend {
         device_reason(std::move(reason)),
         tenant(std::move(name)),
         max_calls(options.max_calls),
+        saved_state(options.saved_state),
         account(std::make_shared<Account>(options.memory_limit_bytes)),
         handles(options.handles),
         requests(options.requests) {}
@@ -41,6 +45,7 @@ struct Backend {
   const std::string device_reason;  // Why this device was chosen.
   const std::string tenant;
   const int max_calls;
+  SavedState* const saved_state;
   const std::shared_ptr<Account> account;
   HandleTable handles;
   RequestLog requests;

@@ -38,6 +38,9 @@ v1::ErrorReason EncodeReason(Reason reason) {
     case Reason::kInvalidModel: return v1::ERROR_REASON_INVALID_MODEL;
     case Reason::kUnsupportedModel: return v1::ERROR_REASON_UNSUPPORTED_MODEL;
     case Reason::kUnauthenticated: return v1::ERROR_REASON_UNAUTHENTICATED;
+    case Reason::kSavingOff: return v1::ERROR_REASON_SAVING_OFF;
+    case Reason::kDiskFull: return v1::ERROR_REASON_DISK_FULL;
+    case Reason::kDamagedState: return v1::ERROR_REASON_DAMAGED_STATE;
     case Reason::kServerFault: break;
   }
   return v1::ERROR_REASON_SERVER_FAULT;

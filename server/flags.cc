@@ -74,6 +74,18 @@ void AddTenantFlags(CLI::App& app, TenantOptions& options) {
       ->check(CLI::Range(1, 100'000).description(""));
 }
 
+void AddStateFlags(CLI::App& app, StateOptions& options) {
+  AddFlag(app, "state-dir", "FOLDER", options.folder,
+          "Where named objects are saved, so that they survive a restart.");
+  AddFlag(app, "save-interval", "SECONDS", options.save_interval_seconds,
+          "The time between saves. 0 saves only on request and when stopping.");
+}
+
+void CheckState(const StateOptions& options) {
+  if (options.save_interval_seconds >= 0 && options.save_interval_seconds <= 1e9) return;
+  throw CLI::ValidationError("--save-interval", "must be from 0 to 1e9 seconds");
+}
+
 }  // namespace
 
 std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* argv) {
@@ -104,18 +116,16 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
   AddFlag(app, "idle-timeout", "SECONDS", idle_seconds,
           "How long an unused object with no lease lives.");
   AddTenantFlags(app, options.tenants);
+  AddStateFlags(app, options.state);
   AddAccessFlags(app, options, allows_insecure);
   app.add_flag("--probe", probes,
                "Exit with 0 if the server at --metrics-listen is serving, or else 1.");
 
   try {
     app.parse(argc, argv);
-    // An operator who sets these would otherwise trust a server that is open, or that saves
-    // nothing.
-    for (const char* variable : {"GRADWIRE_STATE_DIR", "GRADWIRE_PEERS"}) {
-      if (const char* value = std::getenv(variable); value != nullptr && *value != '\0') {
-        throw CLI::ValidationError(variable, "is set, but this server has no such feature");
-      }
+    // An operator who sets this would otherwise trust a group that doesn't exist.
+    if (const char* peers = std::getenv("GRADWIRE_PEERS"); peers != nullptr && *peers != '\0') {
+      throw CLI::ValidationError("GRADWIRE_PEERS", "is set, but this server has no such feature");
     }
     constexpr double kMaxIdleSeconds = 1e9;
     if (!(idle_seconds > 0 && idle_seconds <= kMaxIdleSeconds)) {
@@ -142,6 +152,7 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
       options.health_listen = ParseOrThrow<Address>("--health-listen", health_listen);
     }
     CheckAccess(options, allows_insecure);
+    CheckState(options.state);
     options.device.name = ParseOrThrow<DeviceName>("--device", device);
   } catch (const CLI::ParseError& error) {
     return ExitCode{app.exit(error) == 0 ? 0 : kUsageExitCode};

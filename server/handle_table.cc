@@ -129,6 +129,7 @@ void HandleTable::AddNamed(const std::string& handle, Object object, const NameL
   const size_t kind = object.index();
   entries_.emplace(handle, Entry{.object = std::move(object), .name = name_lock.name()});
   handles_by_name_.emplace(name_lock.name(), handle);
+  damage_by_name_.erase(name_lock.name());
   ++counts_[kind];
 }
 
@@ -158,6 +159,32 @@ std::vector<NameAndHandle> HandleTable::ListNames(absl::string_view after, int c
 bool HandleTable::IsOfNamedParameters(const Schema& schema) const {
   const absl::MutexLock lock(&mutex_);
   return named_schemas_.contains(&schema);
+}
+
+NamedObjects HandleTable::AllNamed() const {
+  NamedObjects named;
+  const absl::MutexLock lock(&mutex_);
+  for (const auto& [name, handle] : handles_by_name_) {
+    named.objects.emplace_back(name, entries_.at(handle).object);
+  }
+  for (const auto& [name, damage] : damage_by_name_) named.damaged.insert(name);
+  return named;
+}
+
+void HandleTable::MarkDamaged(const std::string& name, absl::Status damage) {
+  const absl::MutexLock lock(&mutex_);
+  damage_by_name_[name] = std::move(damage);
+}
+
+void HandleTable::MarkAllDamaged(absl::Status damage) {
+  const absl::MutexLock lock(&mutex_);
+  damage_to_all_ = std::move(damage);
+}
+
+absl::Status HandleTable::CheckNotDamaged(const std::string& name) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto found = damage_by_name_.find(name);
+  return found == damage_by_name_.end() ? damage_to_all_ : found->second;
 }
 
 absl::StatusOr<Object> HandleTable::FindAny(absl::string_view handle) {

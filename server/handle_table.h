@@ -7,7 +7,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -48,6 +50,11 @@ struct ObjectWithHandle {
 struct NameAndHandle {
   std::string name;
   std::string handle;
+};
+
+struct NamedObjects {
+  std::vector<std::pair<std::string, Object>> objects;  // Sorted by name.
+  std::set<std::string> damaged;
 };
 
 using HandleCounts = std::array<int64_t, kKindNames.size()>;
@@ -94,6 +101,14 @@ class HandleTable {
   // The first `count` names that sort after `after`.
   std::vector<NameAndHandle> ListNames(absl::string_view after, int count) const;
   bool IsOfNamedParameters(const Schema& schema) const;
+  NamedObjects AllNamed() const;
+
+  // Notes why a saved object is missing, until another takes its name. The second is for when even
+  // the names are unknown.
+  void MarkDamaged(const std::string& name, absl::Status damage);
+  void MarkAllDamaged(absl::Status damage);
+  // For a name that no object has.
+  absl::Status CheckNotDamaged(const std::string& name) const;
 
   // Both renew the object's lease, or restart its idle time.
   absl::StatusOr<Object> FindAny(absl::string_view handle);
@@ -148,6 +163,8 @@ class HandleTable {
   std::map<std::string, std::string, std::less<>> handles_by_name_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_set<std::string> locked_names_ ABSL_GUARDED_BY(mutex_);
   absl::CondVar name_unlocked_;
+  absl::flat_hash_map<std::string, absl::Status> damage_by_name_ ABSL_GUARDED_BY(mutex_);
+  absl::Status damage_to_all_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_set<const Schema*> named_schemas_ ABSL_GUARDED_BY(mutex_);
   Terms terms_ ABSL_GUARDED_BY(mutex_);
   HandleCounts counts_ ABSL_GUARDED_BY(mutex_) = {};

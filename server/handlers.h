@@ -27,6 +27,9 @@ absl::Status Handle(const v1::RevokeLeaseRequest& request, v1::RevokeLeaseRespon
 absl::Status Handle(const v1::ReleaseRequest& request, v1::ReleaseResponse& reply,
                     CallContext& context);
 
+// state/save_handler.cc
+absl::Status Handle(const v1::SaveRequest& request, v1::SaveResponse& reply, CallContext& context);
+
 // parameter_handlers.cc
 absl::Status Handle(const v1::CreateParametersRequest& request, v1::CreateParametersResponse& reply,
                     CallContext& context);

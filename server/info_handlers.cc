@@ -113,7 +113,10 @@ absl::Status Handle(const v1::DescribeRequest& request, v1::DescribeResponse& re
 absl::Status Handle(const v1::OpenRequest& request, v1::OpenResponse& reply, CallContext& context) {
   if (request.name().empty()) return InvalidRequest("a name is required, but the field is empty");
   const auto found = context.backend().handles.FindNamed(request.name());
-  if (!found) return Failure(Reason::kNameNotFound, "no object is named ", Quote(request.name()));
+  if (!found) {
+    GW_RETURN_IF_ERROR(context.backend().handles.CheckNotDamaged(request.name()));
+    return Failure(Reason::kNameNotFound, "no object is named ", Quote(request.name()));
+  }
   reply.set_handle(found->handle);
   DescribeObject(found->object, *reply.mutable_description());
   reply.mutable_description()->set_name(request.name());

@@ -87,6 +87,10 @@ absl::Status UseLifetime(const v1::Lifetime& lifetime, bool can_open, CallContex
                           " bytes, but has ", name.size());
   }
   context.UseName(name);
+  if (!context.opened() && lifetime.open_existing()) {
+    // Otherwise a worker that meant to resume would silently start afresh.
+    return context.backend().handles.CheckNotDamaged(name);
+  }
   if (!context.opened() || lifetime.open_existing()) return absl::OkStatus();
   return Failure(Reason::kNameTaken, "the name ", Quote(name),
                  " is taken: open that object, release it, or choose another name");

@@ -54,6 +54,7 @@ int Run(const ServerOptions& options) {
   StopOn(SIGINT);
   std::signal(SIGHUP, SIG_IGN);   // Operators send it for a reload, which needs no signal.
   std::signal(SIGPIPE, SIG_IGN);  // Whoever read the announcement may have closed the pipe.
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on files' sizes fails only the save.
 
   const auto server = Server::Start(options);
   if (!server.ok()) {
@@ -67,7 +68,7 @@ int Run(const ServerOptions& options) {
     (*server)->Maintain();
   }
   LogInfo("stopping");
-  return EXIT_SUCCESS;
+  return (*server)->StopAndSave().ok() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 }  // namespace

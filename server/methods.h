@@ -11,6 +11,7 @@
   X(KeepLeaseAlive)           \
   X(RevokeLease)              \
   X(Release)                  \
+  X(Save)                     \
   X(CreateParameters)         \
   X(CloneParameters)          \
   X(ReadParameters)           \

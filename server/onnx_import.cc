@@ -7,6 +7,7 @@
 
 #include "core/base/status.h"
 #include "core/engine/errors.h"
+#include "core/onnx/model_source.h"
 #include "core/onnx/program.h"
 #include "core/onnx/reader.h"
 #include "server/call_context.h"
@@ -73,11 +74,15 @@ class OnnxImport {
     if (!unread_.empty()) {
       return InvalidRequest("the chunks have more than the model's ", bytes.size(), " bytes");
     }
-    absl::StatusOr<onnx::Model> model = onnx::ReadModel(std::move(bytes));
+    if (backend_.saved_state != nullptr && header_.graph_lifetime().has_name()) {
+      source_ = std::make_shared<onnx::ModelSource>();
+    }
+    absl::StatusOr<onnx::Model> model =
+        onnx::ReadModel(std::move(bytes), source_ ? &source_->file : nullptr);
     if (!model.ok()) return ModelFailure(model.status());
     GW_RETURN_IF_ERROR(ReceiveTensors(*model));
-    GW_ASSIGN_OR_RETURN(
-        graph_, backend_.engine->ParseAfter(onnx::AsPrelude(*std::move(model)), header_.then()));
+    GW_ASSIGN_OR_RETURN(graph_, backend_.engine->ParseAfter(onnx::AsPrelude(*std::move(model)),
+                                                            header_.then(), source_));
     v1::ImportOnnxResponse response;
     v1::ImportedModel& reply = *response.mutable_model();
     const auto commit = [&] { return Commit(reply); };
@@ -175,6 +180,7 @@ class OnnxImport {
     for (onnx::StoredTensor* stored : constants) {
       GW_ASSIGN_OR_RETURN(std::string bytes, Take(stored->tensor.type.size_bytes(),
                                                   Quote(stored->external->location)));
+      if (source_) source_->external[onnx::KeyOfRange(*stored)] = bytes;
       GW_RETURN_IF_ERROR(ModelFailure(onnx::FillExternal(*stored, std::move(bytes))));
     }
     GW_RETURN_IF_ERROR(Stream(streamed_filler));
@@ -246,6 +252,7 @@ class OnnxImport {
   v1::ImportOnnxRequest message_;
   absl::string_view unread_;  // Of that message's chunk.
 
+  std::shared_ptr<onnx::ModelSource> source_;  // Only of a graph that will be saved.
   GraphRef graph_;
   std::vector<DeviceTensor> tensors_;
   std::vector<bool> is_fixed_;

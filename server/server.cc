@@ -37,8 +37,10 @@ class WithoutPlugins final : public grpc::ServerBuilderOption {
 
 }  // namespace
 
-Server::Server(ChosenDevice device, const TenantOptions& options, std::unique_ptr<TokenFile> tokens)
+Server::Server(ChosenDevice device, const TenantOptions& options, std::unique_ptr<TokenFile> tokens,
+               std::unique_ptr<SavedState> saved_state)
     : tenants_(std::move(device.engine), std::move(device.reason), options),
+      saved_state_(std::move(saved_state)),
       tokens_(std::move(tokens)),
       metrics_(Metrics::Create(tenants_)),
       frontend_(Frontend::Create(tenants_, tokens_.get(), *metrics_)),
@@ -50,16 +52,23 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   if (!options.token_file.empty()) {
     GW_ASSIGN_OR_RETURN(tokens, TokenFile::Open(options.token_file));
   }
+  GW_ASSIGN_OR_RETURN(std::unique_ptr<SavedState> saved_state, SavedState::Open(options.state));
+  TenantOptions tenant_options = options.tenants;
+  if (!options.state.folder.empty()) tenant_options.saved_state = saved_state.get();
   GW_ASSIGN_OR_RETURN(ChosenDevice device, ChooseDevice(options.device));
-  std::unique_ptr<Server> server(new Server(std::move(device), options.tenants, std::move(tokens)));
+  std::unique_ptr<Server> server(
+      new Server(std::move(device), tenant_options, std::move(tokens), std::move(saved_state)));
   if (options.metrics_listen) {
-    const auto page = [&metrics = *server->metrics_] { return metrics.Page(); };
+    const auto page = [&self = *server] {
+      return self.metrics_->Page() + self.saved_state_->MetricsPage();
+    };
     const auto is_serving = [&self = *server] {
       return self.is_listening_ && !self.frontend_->refusing();
     };
     GW_ASSIGN_OR_RETURN(server->metrics_endpoint_,
                         MetricsEndpoint::Start(*options.metrics_listen, page, is_serving));
   }
+  GW_RETURN_IF_ERROR(server->saved_state_->Start(server->tenants_));
   GW_RETURN_IF_ERROR(server->Listen(options.listen, options.tls));
   if (options.health_listen) GW_RETURN_IF_ERROR(server->ListenForHealth(*options.health_listen));
   server->is_listening_ = true;
@@ -110,14 +119,24 @@ absl::Status Server::Listen(const Address& address, const TlsOptions& tls) {
   return absl::OkStatus();
 }
 
+absl::Status Server::StopAndSave() {
+  Drain();
+  return saved_state_->SaveAll();
+}
+
 Server::~Server() {
+  Drain();
+  if (health_server_ != nullptr) health_server_->Shutdown(std::chrono::system_clock::now());
+}
+
+void Server::Drain() {
   if (grpc_server_ == nullptr) return;
   frontend_->RefuseNewCalls();
   while (!frontend_->idle()) std::this_thread::sleep_for(std::chrono::milliseconds(5));
   // gRPC's own drain also waits for idle clients to say goodbye, which some never do. So it gets
   // only the time to send the last replies.
   grpc_server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
-  if (health_server_ != nullptr) health_server_->Shutdown(std::chrono::system_clock::now());
+  grpc_server_ = nullptr;
 }
 
 }  // namespace gradwire::server

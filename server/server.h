@@ -12,6 +12,7 @@
 #include "server/handle_table.h"
 #include "server/metrics.h"
 #include "server/metrics_endpoint.h"
+#include "server/state/saved_state.h"
 #include "server/tenants.h"
 
 namespace grpc {
@@ -27,6 +28,7 @@ struct ServerOptions {
   TenantOptions tenants;
   std::optional<Address> health_listen;  // For probes that cannot speak TLS.
   TlsOptions tls;
+  StateOptions state;
   std::string token_file;  // Empty means no tokens.
 };
 
@@ -51,14 +53,19 @@ class Server {
   void Maintain();
   // Turns unhealthy and refuses new calls.
   void StopServing() { frontend_->RefuseNewCalls(); }
+  // Waits for the running calls as the destructor would, and then saves the state.
+  absl::Status StopAndSave();
 
  private:
-  Server(ChosenDevice device, const TenantOptions& options, std::unique_ptr<TokenFile> tokens);
+  Server(ChosenDevice device, const TenantOptions& options, std::unique_ptr<TokenFile> tokens,
+         std::unique_ptr<SavedState> saved_state);
 
   absl::Status Listen(const Address& address, const TlsOptions& tls);
   absl::Status ListenForHealth(const Address& address);
+  void Drain();
 
   Tenants tenants_;
+  const std::unique_ptr<SavedState> saved_state_;
   const std::unique_ptr<TokenFile> tokens_;
   const std::unique_ptr<Metrics> metrics_;
   const std::unique_ptr<Frontend> frontend_;

@@ -14,6 +14,7 @@ absl::Status DescribeCommand(Invocation& invocation);
 absl::Status PutCommand(Invocation& invocation);
 absl::Status GetCommand(Invocation& invocation);
 absl::Status ReleaseCommand(Invocation& invocation);
+absl::Status SaveCommand(Invocation& invocation);
 
 absl::Status EvalCommand(Invocation& invocation);
 absl::Status GradCommand(Invocation& invocation);

@@ -1,4 +1,4 @@
-// The commands that move objects in and out: put, get and release.
+// The commands that move objects in and out: put, get, release and save.
 #include <functional>
 #include <optional>
 #include <utility>
@@ -118,6 +118,16 @@ absl::Status ReleaseCommand(Invocation& invocation) {
   }
   invocation.report().AddText(text);
   invocation.report().AddField("objects", objects);
+  return absl::OkStatus();
+}
+
+absl::Status SaveCommand(Invocation& invocation) {
+  ASSIGN_OR_RETURN(const Client client, invocation.Connect());
+  ASSIGN_OR_RETURN(const SaveResult saved, client.Save());
+  invocation.report().AddText(absl::StrCat("Saved ", FormatCount(saved.object_count, "object"),
+                                           ", writing ", FormatBytes(saved.written_bytes), "\n"));
+  invocation.report().AddField("object_count", saved.object_count);
+  invocation.report().AddField("written_bytes", saved.written_bytes);
   return absl::OkStatus();
 }
 

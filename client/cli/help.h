@@ -40,6 +40,13 @@ inline constexpr char kList[] = R"(Examples:
   gradwire list
   gradwire list --json | jq -r '.objects[].name')";
 
+inline constexpr char kSave[] =
+    R"(The server writes them to its --state-dir. For a file of your own, use `get --out`.
+
+Examples:
+  gradwire save
+  gradwire save --json | jq .written_bytes)";
+
 inline constexpr char kDescribe[] = R"(Examples:
   gradwire describe model
   gradwire describe model --json | jq .version)";

@@ -158,6 +158,7 @@ class Grammar {
     AddRest(Add(ReleaseCommand, "release", "Free objects, for all clients", help::kRelease),
             "OBJECT", "Names or handles")
         ->required();
+    Add(SaveCommand, "save", "Make the named objects survive a restart", help::kSave);
   }
 
   CLI::App& AddGraphCommand(Command command, const char* name, const char* summary,

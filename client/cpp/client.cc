@@ -12,6 +12,7 @@
 #include "client/cpp/transfer.h"
 #include "client/cpp/wire.h"
 #include "gradwire/v1/info.pb.h"
+#include "gradwire/v1/state.pb.h"
 
 namespace gradwire::client {
 namespace {
@@ -266,6 +267,11 @@ absl::StatusOr<std::vector<std::string>> Client::ListNames() const {
   names.reserve(objects.size());
   for (const NamedObject& object : objects) names.push_back(object.name);
   return names;
+}
+
+absl::StatusOr<SaveResult> Client::Save() const {
+  ASSIGN_OR_RETURN(const auto response, connection_->Call<v1::SaveResponse>(v1::SaveRequest()));
+  return SaveResult{response.object_count(), response.written_bytes()};
 }
 
 Pipeline Client::Batch(const RequestId& request_id) const {

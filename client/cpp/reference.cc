@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "client/cpp/connection.h"
+#include "gradwire/v1/state.pb.h"
 
 namespace gradwire::client {
 
@@ -32,5 +33,11 @@ void Reference::Resolve(std::string id) {
 const std::string& Handle::id() const { return reference_->id(); }
 
 absl::Status Handle::Release() const { return reference_->connection().ReleaseNow(id()); }
+
+absl::Status Handle::Save() const {
+  v1::SaveRequest request;
+  request.set_handle(id());
+  return reference_->connection().Call<v1::SaveResponse>(std::move(request)).status();
+}
 
 }  // namespace gradwire::client

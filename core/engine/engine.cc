@@ -40,14 +40,16 @@ absl::StatusOr<GraphRef> Engine::ParseExpression(const std::string& text, CallSt
 }
 
 absl::StatusOr<GraphRef> Engine::ParseAfter(std::shared_ptr<const language::Prelude> model,
-                                            const std::string& text) {
+                                            const std::string& text,
+                                            std::shared_ptr<const onnx::ModelSource> source) {
   const auto program = Program::Parse(text, std::move(model));
   if (!program.ok()) return WithReason(program.status(), Reason::kInvalidGraph);
   return std::make_shared<const ParsedGraph>(
       ParsedGraph{.program = *program,
                   .id = next_graph_id_++,
                   .default_output = DefaultOutput((*program)->variables()),
-                  .text = text});
+                  .text = text,
+                  .model_source = std::move(source)});
 }
 
 absl::StatusOr<std::unique_ptr<Executable>> Engine::Load(const Graph& graph,

@@ -14,12 +14,17 @@
 
 namespace gradwire {
 
+namespace onnx {
+struct ModelSource;
+}
+
 // A parsed text, which may follow a model. Immutable.
 struct ParsedGraph {
   std::shared_ptr<const Program> program;
   int64_t id = 0;              // Stands for the text in plans' keys. Never reused.
   std::string default_output;  // `loss`, or else the last variable.
   std::string text;
+  std::shared_ptr<const onnx::ModelSource> model_source;  // Only of a model that is to be saved.
 
   // A syntax tree is some tens of times the size of its text.
   int64_t footprint_bytes() const { return 1024 + 64 * std::ssize(text); }
@@ -50,7 +55,8 @@ class Engine {
 
   // A model with a text after it, which may be empty. It is not cached.
   absl::StatusOr<GraphRef> ParseAfter(std::shared_ptr<const language::Prelude> model,
-                                      const std::string& text);
+                                      const std::string& text,
+                                      std::shared_ptr<const onnx::ModelSource> source = nullptr);
 
   // Compiles and loads, without caching.
   absl::StatusOr<std::unique_ptr<Executable>> Load(const Graph& graph,

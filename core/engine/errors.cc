@@ -28,9 +28,11 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kStaleGradient:
     case Reason::kNonFiniteGradient:
     case Reason::kNonFiniteValue:
+    case Reason::kSavingOff:
     case Reason::kNoWeight: return absl::StatusCode::kFailedPrecondition;
     case Reason::kReplyTooLarge:
     case Reason::kOutOfMemory:
+    case Reason::kDiskFull:
     case Reason::kLimitExceeded: return absl::StatusCode::kResourceExhausted;
     case Reason::kServerStopping: return absl::StatusCode::kUnavailable;
     case Reason::kNameTaken: return absl::StatusCode::kAlreadyExists;
@@ -39,6 +41,7 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kCancelled: return absl::StatusCode::kCancelled;
     case Reason::kUnsupportedModel: return absl::StatusCode::kUnimplemented;
     case Reason::kUnauthenticated: return absl::StatusCode::kUnauthenticated;
+    case Reason::kDamagedState: return absl::StatusCode::kDataLoss;
     case Reason::kServerFault: break;
   }
   return absl::StatusCode::kInternal;

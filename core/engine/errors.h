@@ -38,6 +38,9 @@ enum class Reason : uint8_t {
   kInvalidModel,
   kUnsupportedModel,
   kUnauthenticated,
+  kSavingOff,
+  kDiskFull,
+  kDamagedState,
 };
 
 // An error with the reason's status code.

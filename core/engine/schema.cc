@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "absl/random/random.h"
 #include "absl/strings/str_join.h"
 #include "absl/types/span.h"
 #include "core/base/status.h"
@@ -19,7 +20,8 @@ namespace {
 constexpr int64_t kMaxPatternTrials = 10'000'000;
 
 std::vector<Schema::Identity> NewIdentities(int count) {
-  static std::atomic<Schema::Identity> next = 0;
+  static std::atomic<Schema::Identity> next =
+      absl::Uniform<int64_t>(absl::BitGen(), 0, int64_t{1} << 62);
   std::vector<Schema::Identity> identities(count);
   std::iota(identities.begin(), identities.end(), next.fetch_add(count));
   return identities;
@@ -28,9 +30,10 @@ std::vector<Schema::Identity> NewIdentities(int count) {
 }  // namespace
 
 absl::StatusOr<SchemaRef> Schema::Create(std::vector<Entry> entries,
-                                         std::vector<Identity> identities,
-                                         std::vector<bool> fixed) {
+                                         std::vector<Identity> identities, std::vector<bool> fixed,
+                                         std::optional<Identity> id) {
   std::shared_ptr<Schema> schema(new Schema());
+  schema->id_ = id ? *id : NewIdentities(1).front();
   schema->entries_ = std::move(entries);
   schema->identities_ = identities.empty() ? NewIdentities(schema->size()) : std::move(identities);
   schema->fixed_ = std::move(fixed);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,13 +24,17 @@ class Schema {
     std::string name;
     TensorType type;
   };
+  // Saved state keeps these, so no two runs of the server give out the same.
   using Identity = int64_t;
 
   // Refuses bad and repeated names. Without `identities` the entries are new parameters.
+  // Only a schema that was saved is given its `id`.
   static absl::StatusOr<std::shared_ptr<const Schema>> Create(std::vector<Entry> entries,
                                                               std::vector<Identity> identities = {},
-                                                              std::vector<bool> fixed = {});
+                                                              std::vector<bool> fixed = {},
+                                                              std::optional<Identity> id = {});
 
+  Identity id() const { return id_; }  // Of the schema itself.
   int size() const { return Count(entries_); }
   const Entry& operator[](int position) const { return entries_[position]; }
   const std::vector<Entry>& entries() const { return entries_; }
@@ -53,6 +58,7 @@ class Schema {
   absl::StatusOr<std::vector<int>> Select(const Names& names, bool only_floats) const;
   std::string ListNames() const;
 
+  Identity id_ = 0;
   std::vector<Entry> entries_;
   std::vector<Identity> identities_;
   std::vector<bool> fixed_;

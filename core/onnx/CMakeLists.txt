@@ -17,6 +17,7 @@ gradwire_library(gradwire_onnx
     data_types.cc
     folding.cc
     inliner.cc
+    model_source.cc
     operators/activations.cc
     operators/arithmetic.cc
     operators/creation.cc

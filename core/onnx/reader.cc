@@ -94,15 +94,51 @@ Model ReadMessage(wire::Model& message) {
   return model;
 }
 
+// Reading takes the tensors' bytes out of the message, so all but the initializers is copied first.
+Model ReadAndKeep(wire::Model& message, std::string& without_weights) {
+  if (!message.has_graph()) return ReadMessage(message);  // It fails.
+  auto& initializers = *message.mutable_graph()->mutable_initializer();
+  google::protobuf::RepeatedPtrField<wire::Tensor> held;
+  held.Swap(&initializers);
+  wire::Model kept = message;
+  held.Swap(&initializers);
+  Model model = ReadMessage(message);
+
+  // Those past the file's own are copies, which need the bytes of their originals.
+  absl::flat_hash_set<TensorType> copied_types;
+  for (size_t i = initializers.size(); i < model.initializers.size(); ++i) {
+    const Initializer& copy = model.initializers[i];
+    if (model.decides_shape[copy.id]) copied_types.insert(copy.stored.tensor.type);
+  }
+  for (int i = 0; i < initializers.size(); ++i) {
+    const Initializer& read = model.initializers[i];
+    wire::Tensor& tensor = *kept.mutable_graph()->add_initializer();
+    if (read.stored.external) {
+      tensor = initializers[i];
+      continue;
+    }
+    tensor.set_name(read.name);
+    tensor.set_data_type(initializers[i].data_type());
+    *tensor.mutable_dims() = initializers[i].dims();
+    if (model.decides_shape[read.id] || copied_types.contains(read.stored.tensor.type)) {
+      tensor.set_raw_data(read.stored.tensor.bytes);
+    } else {
+      MarkExternal(tensor, "parameters");
+    }
+  }
+  if (!kept.SerializeToString(&without_weights)) language::Fail("the model is too large to keep");
+  return model;
+}
+
 }  // namespace
 
-absl::StatusOr<Model> ReadModel(std::string bytes) {
+absl::StatusOr<Model> ReadModel(std::string bytes, std::string* without_weights) {
   return CatchErrors([&]() -> absl::StatusOr<Model> {
     CheckWireFormat(bytes);
     wire::Model message;
     if (!message.ParseFromString(bytes)) language::Fail("the file is not a whole ONNX model");
     std::string().swap(bytes);
-    return ReadMessage(message);
+    return without_weights ? ReadAndKeep(message, *without_weights) : ReadMessage(message);
   });
 }
 

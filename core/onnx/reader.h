@@ -10,7 +10,8 @@ namespace gradwire::onnx {
 
 // Reads a model's file, which is below 2 GiB, and opens no other. Errors are INVALID_ARGUMENT for a
 // broken file, UNIMPLEMENTED with all that is unsupported, or RESOURCE_EXHAUSTED past a limit.
-absl::StatusOr<Model> ReadModel(std::string bytes);
+// `without_weights`, if given, is set to the file of a ModelSource.
+absl::StatusOr<Model> ReadModel(std::string bytes, std::string* without_weights = nullptr);
 
 // The external tensors whose bytes the program itself needs, and not just the device.
 std::vector<StoredTensor*> ExternalConstants(Model& model);

@@ -102,4 +102,11 @@ StoredTensor TakeTensor(wire::Tensor& message, absl::string_view what) {
   return stored;
 }
 
+void MarkExternal(wire::Tensor& message, const std::string& location) {
+  message.set_data_location(kExternalLocation);
+  wire::Entry& entry = *message.add_external_data();
+  entry.set_key("location");
+  entry.set_value(location);
+}
+
 }  // namespace gradwire::onnx

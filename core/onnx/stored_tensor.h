@@ -9,4 +9,7 @@ namespace gradwire::onnx {
 // Takes the message's bytes. Its type is one that DTypeOf knows. `what` names it in a GraphError.
 StoredTensor TakeTensor(wire::Tensor& message, absl::string_view what);
 
+// Says that a tensor with no bytes has them at the start of the file `location`.
+void MarkExternal(wire::Tensor& message, const std::string& location);
+
 }  // namespace gradwire::onnx

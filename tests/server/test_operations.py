@@ -81,7 +81,7 @@ def test_a_bad_flag_is_named(flag):
     assert flag.split("=")[0] in finished.stderr
 
 
-@pytest.mark.parametrize("name", ["GRADWIRE_STATE_DIR", "GRADWIRE_PEERS"])
+@pytest.mark.parametrize("name", ["GRADWIRE_PEERS"])
 def test_a_variable_that_would_not_be_honoured_stops_the_start(name):
     finished = run(SERVER, "--device=cpu", *LOOPBACK_FLAGS, **{name: "anything"})
     assert finished.returncode == 2

@@ -35,7 +35,7 @@ from gradwire._stream import Stream
 from gradwire._tensors import TensorLike, to_arrays
 from gradwire._text_files import Text, graph_text
 from gradwire._values import Constants, int64
-from gradwire.v1 import gradients_pb2, graph_pb2, info_pb2, onnx_pb2, parameters_pb2
+from gradwire.v1 import gradients_pb2, graph_pb2, info_pb2, onnx_pb2, parameters_pb2, state_pb2
 
 _DEFAULT_ADDRESS = "127.0.0.1:50051"
 _NAMES_PER_PAGE = 1000
@@ -315,6 +315,10 @@ class Client(Algebra):
             if not page.next_page_token:
                 return names
             request.page_token = page.next_page_token
+
+    def save(self) -> None:
+        """Returns once the server has made all shared objects durable in its `--state-dir`."""
+        self._connection.call(state_pb2.SaveRequest(), state_pb2.SaveResponse)
 
     def batch(self, *, request_id: str | None = None) -> AbstractContextManager[Pipeline]:
         """Holds back this thread's calls within a `with` block, and sends them in one round trip.

@@ -12,7 +12,7 @@ from gradwire._claim import Claim
 from gradwire._connection import Connection
 from gradwire._errors import Error, invalid
 from gradwire._retry import Attempts
-from gradwire.v1 import info_pb2, lifetime_pb2
+from gradwire.v1 import info_pb2, lifetime_pb2, state_pb2
 
 Names: TypeAlias = str | Iterable[str]
 
@@ -60,6 +60,15 @@ class Handle(ABC):
         if not self._connection.closed:
             request = lifetime_pb2.ReleaseRequest(handles=[self.handle])
             self._connection.submit(request, lifetime_pb2.ReleaseResponse)
+
+    def save(self) -> None:
+        """Returns once the server has made this durable, with all the other named objects.
+
+        The object must have a name, and the server a `--state-dir`. After a restart, `Client.open`
+        finds it.
+        """
+        self._connection.catch_up()  # A batch or a stream may have yet to make the handle.
+        self._connection.call(state_pb2.SaveRequest(handle=self.handle), state_pb2.SaveResponse)
 
     def __copy__(self) -> Self:
         return self

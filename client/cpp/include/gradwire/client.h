@@ -109,6 +109,12 @@ struct ServerInfo {
   int64_t lease_count = 0;
 };
 
+struct SaveResult {
+  int64_t object_count = 0;
+  // Of the objects that had changed since the last save.
+  int64_t written_bytes = 0;
+};
+
 // A connection and a lease, which a background thread renews. Copies share them. Once the client
 // and all its handles are gone, the lease is revoked, which frees all that was made
 // through it without a name.
@@ -162,6 +168,10 @@ class Client {
 
   // The names of all shared objects, sorted.
   absl::StatusOr<std::vector<std::string>> ListNames() const;
+
+  // Returns once the server has made all shared objects durable, so that Open finds them after a
+  // restart. kSavingOff unless it has a `--state-dir`.
+  absl::StatusOr<SaveResult> Save() const;
 
   // Holds its steps back until they are waited for, and sends them in one round trip.
   Pipeline Batch(const RequestId& request_id = "") const;

@@ -36,6 +36,9 @@ enum class ErrorReason {
   kInvalidModel,
   kUnsupportedModel,
   kUnauthenticated,
+  kSavingOff,
+  kDiskFull,
+  kDamagedState,
 };
 
 ErrorReason ReasonOf(const absl::Status& status);

@@ -27,6 +27,9 @@ class Handle {
   // releasing again is harmless.
   absl::Status Release() const;
 
+  // As Client::Save, but fails unless this object is alive and has a name, and so is in the save.
+  absl::Status Save() const;
+
  private:
   friend class Reference;
 
