@@ -178,7 +178,8 @@ UNSENDABLE = {
     "overwrites calls": counting,
     "'0' has momentum=None": lambda: nn.Sequential(nn.BatchNorm1d(3, momentum=None)),
     "instance norm": lambda: nn.InstanceNorm1d(3, track_running_stats=True),
-    "take and give tensors": lambda: Layers(lambda self, x: (x, x.shape[0])),
+    "must be tensors, but one is int": lambda: Layers(lambda self, x: (x, x.shape[0])),
+    "can't trace.*data-dependent": lambda: Layers(lambda self, x: x if x.sum() > 0 else -x),
 }
 
 
@@ -207,3 +208,13 @@ def test_values_that_do_not_fit_change_nothing(values, cause):
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", cause):
         remote.load(module, {"weight": np.zeros((2, 2))} | values)
     assert module.weight.all()
+
+
+def test_a_large_module_goes_as_external_data(cpu_client, tmp_path, monkeypatch):
+    monkeypatch.setattr(remote, "_ONE_FILE_BYTES", 0)
+    module = nn.Linear(30, 20).bfloat16()
+    remote.export(module, torch.ones(2, 30, dtype=torch.bfloat16), tmp_path / "model.onnx")
+    assert (tmp_path / "model.onnx.data").stat().st_size >= module.weight.nbytes
+    other = nn.Linear(30, 20).bfloat16()
+    remote.load(other, cpu_client.import_onnx(tmp_path / "model.onnx")[1])
+    torch.testing.assert_close(other.state_dict(), module.state_dict(), rtol=0, atol=0)
