@@ -15,7 +15,7 @@ gradwire_library(gradwire_server
           handle_table.cc health.cc info_handlers.cc jacobian_handlers.cc labels.cc
           lifetime_handlers.cc lifetimes.cc log.cc messages.cc metrics.cc metrics_endpoint.cc
           onnx_import.cc optimizer_handlers.cc parameter_handlers.cc request_log.cc reverse_axes.cc
-          server.cc steps.cc tenants.cc tensor_codec.cc tokens.cc upload.cc
+          server.cc steps.cc tenants.cc tensor_codec.cc tokens.cc trimmer.cc upload.cc
           state/files.cc state/manifest.cc state/moment.cc state/read_object.cc
           state/save_handler.cc state/saved_state.cc state/tenant_folder.cc state/tensor_file.cc
           state/write_object.cc

@@ -54,6 +54,25 @@ absl::Status NotFound(absl::string_view handle) {
                  "before the server restarted");
 }
 
+// What objects share counts for each, since any of them may be the last to hold it.
+int64_t HostBytesOf(const Object& object) {
+  struct Measure {
+    int64_t operator()(const Lease& /*lease*/) const { return 0; }
+    int64_t operator()(const GraphRef& graph) const { return graph->footprint_bytes(); }
+    int64_t operator()(const ParametersRef& set) const { return set->schema()->footprint_bytes(); }
+    int64_t operator()(const GradientsRef& set) const { return set->schema()->footprint_bytes(); }
+    int64_t operator()(const OptimizerRef& optimizer) const {
+      return 2 * (*this)(optimizer->parameters());
+    }
+    int64_t operator()(const TapeRef& tape) const {
+      int64_t bytes = (*this)(tape->graph);
+      for (const Tape::Set& set : tape->sets) bytes += (*this)(set.parameters);
+      return bytes;
+    }
+  };
+  return std::visit(Measure(), object);
+}
+
 }  // namespace
 
 absl::Status HandleTable::CheckKind(absl::string_view handle, size_t kind) {
@@ -88,6 +107,11 @@ absl::StatusOr<std::string> HandleTable::NewHandle(const Object& object) {
     return Failure(Reason::kLimitExceeded, "the tenant holds its limit of ", options_.max_handles,
                    " handles: release some");
   }
+  if (const int64_t bytes = HostBytesOf(object); host_bytes_ + bytes > options_.max_host_bytes) {
+    return Failure(Reason::kLimitExceeded, "over the limit of ", options_.max_host_bytes,
+                   " bytes of the host's memory for a tenant's graphs and sets: about ", bytes,
+                   " more are needed, with ", host_bytes_, " in use");
+  }
   return absl::StrCat(kKindNames[object.index()], "-", token);
 }
 
@@ -103,10 +127,10 @@ void HandleTable::Add(const std::string& handle, Object object, absl::string_vie
   } else {
     return;
   }
-  const size_t kind = object.index();
+  ++counts_[object.index()];
+  host_bytes_ += HostBytesOf(object);
   entries_.emplace(handle, Entry{std::move(object), term});
   term->handles.insert(handle);
-  ++counts_[kind];
 }
 
 HandleTable::NameLock::NameLock(HandleTable& table, absl::string_view name)
@@ -126,11 +150,11 @@ void HandleTable::AddNamed(const std::string& handle, Object object, const NameL
   if (const auto* parameters = std::get_if<ParametersRef>(&object)) {
     named_schemas_.insert((*parameters)->schema().get());
   }
-  const size_t kind = object.index();
+  ++counts_[object.index()];
+  host_bytes_ += HostBytesOf(object);
   entries_.emplace(handle, Entry{.object = std::move(object), .name = name_lock.name()});
   handles_by_name_.emplace(name_lock.name(), handle);
   damage_by_name_.erase(name_lock.name());
-  ++counts_[kind];
 }
 
 std::optional<ObjectWithHandle> HandleTable::FindNamed(absl::string_view name) const {
@@ -263,6 +287,7 @@ void HandleTable::EndTerm(Term& term, std::vector<Object>& removed) {
 Object HandleTable::Remove(absl::string_view handle) {
   Object object = std::move(entries_.extract(handle).mapped().object);
   --counts_[object.index()];
+  host_bytes_ -= HostBytesOf(object);
   return object;
 }
 

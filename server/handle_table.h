@@ -63,6 +63,7 @@ struct HandleOptions {
   Clock::duration idle_timeout = std::chrono::minutes(10);  // For objects with no lease.
   Clock::duration max_lease_ttl = std::chrono::hours(24);
   int64_t max_handles = 1'000'000;
+  int64_t max_host_bytes = int64_t{8} << 30;  // For the objects, apart from their tensors.
   std::function<Clock::time_point()> now = Clock::now;
 };
 
@@ -168,6 +169,7 @@ class HandleTable {
   absl::flat_hash_set<const Schema*> named_schemas_ ABSL_GUARDED_BY(mutex_);
   Terms terms_ ABSL_GUARDED_BY(mutex_);
   HandleCounts counts_ ABSL_GUARDED_BY(mutex_) = {};
+  int64_t host_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace gradwire::server

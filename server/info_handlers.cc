@@ -80,6 +80,7 @@ void DescribeLimits(const Backend& backend, v1::Limits& limits) {
   limits.set_max_name_bytes(kMaxNameBytes);
   limits.set_max_graph_nodes(Graph::kMaxNodes);
   limits.set_max_handles(handles.max_handles);
+  limits.set_max_tenant_host_bytes(handles.max_host_bytes);
   Encode(handles.max_lease_ttl, *limits.mutable_max_lease_ttl());
   Encode(handles.idle_timeout, *limits.mutable_idle_timeout());
 }

@@ -6,6 +6,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include <algorithm>
 #include <chrono>
 #include <thread>
 #include <utility>
@@ -25,6 +26,7 @@ constexpr int kMaxIdleThreads = 16;
 constexpr int kKeepAliveMilliseconds = 60'000;
 // By default gRPC drops a client that pings more often than every five minutes during a long wait.
 constexpr int kMinClientPingMilliseconds = 1000;
+constexpr std::chrono::seconds kTrimPatience(60);
 
 // Keeps reflection, which registers itself for every server of the process, off one of them.
 class WithoutPlugins final : public grpc::ServerBuilderOption {
@@ -40,6 +42,7 @@ class WithoutPlugins final : public grpc::ServerBuilderOption {
 Server::Server(ChosenDevice device, const TenantOptions& options, std::unique_ptr<TokenFile> tokens,
                std::unique_ptr<SavedState> saved_state)
     : tenants_(std::move(device.engine), std::move(device.reason), options),
+      trimmer_(std::min<Clock::duration>(kTrimPatience, options.handles.idle_timeout)),
       saved_state_(std::move(saved_state)),
       tokens_(std::move(tokens)),
       metrics_(Metrics::Create(tenants_)),
@@ -81,6 +84,7 @@ void Server::Maintain() {
     backend->handles.Sweep();
     backend->requests.Sweep();
   }
+  trimmer_.Poll(tenants_.engine().device());
 }
 
 absl::Status Server::ListenForHealth(const Address& address) {

@@ -14,6 +14,7 @@
 #include "server/metrics_endpoint.h"
 #include "server/state/saved_state.h"
 #include "server/tenants.h"
+#include "server/trimmer.h"
 
 namespace grpc {
 class Server;
@@ -65,6 +66,7 @@ class Server {
   void Drain();
 
   Tenants tenants_;
+  Trimmer trimmer_;
   const std::unique_ptr<SavedState> saved_state_;
   const std::unique_ptr<TokenFile> tokens_;
   const std::unique_ptr<Metrics> metrics_;

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
 
 namespace gradwire {
 
@@ -39,12 +40,7 @@ class JobScope {
 
   // Cheap enough to call for each kernel: it really asks only every few milliseconds.
   static absl::Status CheckWanted() {
-    JobScope* job = Current();
-    if (job == nullptr || job->check_wanted_ == nullptr) return absl::OkStatus();
-    const auto now = std::chrono::steady_clock::now();
-    if (now < job->next_check_) return absl::OkStatus();
-    job->next_check_ = now + kCheckInterval;
-    return job->check_wanted_();
+    return Current() != nullptr ? Current()->Check() : absl::OkStatus();
   }
 
   // For a job that is about to change something in place, and so must then finish.
@@ -53,7 +49,17 @@ class JobScope {
   }
 
  private:
+  friend class SharedJob;
+
   static constexpr std::chrono::milliseconds kCheckInterval{5};
+
+  absl::Status Check() {
+    if (check_wanted_ == nullptr) return absl::OkStatus();
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_check_) return absl::OkStatus();
+    next_check_ = now + kCheckInterval;
+    return check_wanted_();
+  }
 
   static JobScope*& Current() {
     thread_local JobScope* current = nullptr;
@@ -65,6 +71,27 @@ class JobScope {
   JobScope* const outer_;
   std::chrono::steady_clock::time_point next_check_ =
       std::chrono::steady_clock::now() + kCheckInterval;
+};
+
+// The job of the thread that made this, for all the threads that share its work. Thread-safe.
+class SharedJob {
+ public:
+  // The first failure, whether of the job or of a thread. The work should then stop.
+  absl::Status Check() {
+    const absl::MutexLock lock(&mutex_);
+    if (status_.ok() && job_ != nullptr) status_ = job_->Check();
+    return status_;
+  }
+
+  void Fail(const absl::Status& status) {
+    const absl::MutexLock lock(&mutex_);
+    status_.Update(status);
+  }
+
+ private:
+  JobScope* const job_ = JobScope::Current();
+  absl::Mutex mutex_;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace gradwire

@@ -73,14 +73,14 @@ RunMemory Batch::Bind(const Member& member, const RunMemory& memory, std::byte* 
   return {addresses, memory.partials + member.partials_offset_bytes};
 }
 
-std::optional<IndexFault> Batch::RunPart(int part, const RunMemory& memory,
-                                         std::byte* scratch) const {
+std::optional<IndexFault> Batch::RunPart(int part, const RunMemory& memory, std::byte* scratch,
+                                         SharedJob& job) const {
   std::optional<IndexFault> earliest;
   for (int i = part_starts_[part]; i < part_starts_[part + 1]; ++i) {
     const Member& member = members_[pieces_[i].member];
     const std::optional<IndexFault> fault =
         cpu::RunPart(programs_[member.kernel], pieces_[i].part, Bind(member, memory, scratch),
-                     scratch + addresses_bytes_);
+                     scratch + addresses_bytes_, job);
     if (fault) KeepEarliest(earliest, *fault);
   }
   return earliest;

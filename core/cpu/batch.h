@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/base/job.h"
 #include "core/cpu/program.h"
 #include "core/cpu/totals.h"
 
@@ -23,7 +24,8 @@ class Batch {
   int64_t footprint_bytes() const;
 
   // As RunPart and FinishReductions do for one program.
-  std::optional<IndexFault> RunPart(int part, const RunMemory& memory, std::byte* scratch) const;
+  std::optional<IndexFault> RunPart(int part, const RunMemory& memory, std::byte* scratch,
+                                    SharedJob& job) const;
   void FinishReductions(const RunMemory& memory, std::byte* scratch) const;
 
  private:

@@ -31,6 +31,7 @@ class CpuDevice final : public Device {
   }
 
   MemoryUsage memory_usage() const override { return resources_.memory.usage(); }
+  void TrimMemory() override { resources_.memory.Trim(); }
 
   CompileOptions compile_options() const override {
     return {.min_parallel_rows = resources_.threads.threads()};

@@ -54,7 +54,7 @@ class StepRunner {
 
   absl::Status operator()(const TileProgram& program) {
     GW_RETURN_IF_ERROR(RunKernelParts(program.tiling.parts(), [&](int part, std::byte* scratch) {
-      return RunPart(program, part, memory_, scratch);
+      return RunPart(program, part, memory_, scratch, job_);
     }));
     FinishReductions(program, memory_);
     return absl::OkStatus();
@@ -62,39 +62,40 @@ class StepRunner {
 
   absl::Status operator()(const Batch& batch) {
     GW_RETURN_IF_ERROR(RunKernelParts(batch.parts(), [&](int part, std::byte* scratch) {
-      return batch.RunPart(part, memory_, scratch);
+      return batch.RunPart(part, memory_, scratch, job_);
     }));
     batch.FinishReductions(memory_, scratch_);
     return absl::OkStatus();
   }
 
   absl::Status operator()(const Matmul& matmul) {
-    absl::Status first_failure;
-    RunParts(matmul.parts(), [&](int part, int /*thread*/) {
+    return RunParts(matmul.parts(), [&](int part, int /*thread*/) {
       if (const absl::Status status = matmul.RunPart(part, memory_.buffers); !status.ok()) {
-        const absl::MutexLock lock(&failure_mutex_);
-        first_failure.Update(status);
+        job_.Fail(status);
       }
     });
-    return first_failure;
   }
 
  private:
   template <typename RunOne>
   absl::Status RunKernelParts(int parts, const RunOne& run_one) {
     std::optional<IndexFault> earliest;
-    RunParts(parts, [&](int part, int thread) {
+    GW_RETURN_IF_ERROR(RunParts(parts, [&](int part, int thread) {
       if (const auto fault = run_one(part, scratch_ + thread * scratch_bytes_)) {
-        const absl::MutexLock lock(&failure_mutex_);
+        const absl::MutexLock lock(&fault_mutex_);
         KeepEarliest(earliest, *fault);
       }
-    });
+    }));
     return earliest ? IndexFaultError(*earliest, plan_.index_sites) : absl::OkStatus();
   }
 
-  void RunParts(int parts, ThreadPool::Task task) const {
-    if (threads_ != nullptr && parts > 1) return threads_->Run(parts, task);
-    for (int part = 0; part < parts; ++part) task(part, 0);
+  absl::Status RunParts(int parts, ThreadPool::Task task) {
+    if (threads_ != nullptr && parts > 1) {
+      threads_->Run(parts, task);
+    } else {
+      for (int part = 0; part < parts; ++part) task(part, 0);
+    }
+    return job_.Check();
   }
 
   const Plan& plan_;
@@ -102,7 +103,8 @@ class StepRunner {
   RunMemory memory_;
   std::byte* scratch_;
   int64_t scratch_bytes_;  // For each thread.
-  absl::Mutex failure_mutex_;
+  SharedJob job_;
+  absl::Mutex fault_mutex_;
 };
 
 // A run takes one block of memory for all but the outputs that stay. It holds, in this order: the
@@ -236,7 +238,6 @@ class CpuExecutable final : public Executable {
     StepRunner runner(plan_, threads, {addresses, base + partials_at}, base + scratch_at,
                       scratch_bytes_);
     for (const LoadedStep& step : steps_) {
-      GW_RETURN_IF_ERROR(JobScope::CheckWanted());
       ++stats.launches;
       GW_RETURN_IF_ERROR(std::visit(runner, step));
     }

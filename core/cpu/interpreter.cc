@@ -12,14 +12,21 @@ namespace {
 // A subtotal takes about this many additions before it moves to the wide total.
 constexpr int64_t kFlushInterval = 64;
 
+// A kernel that stores nothing can have 2^40 points, and take hours.
+constexpr int kStagesBetweenChecks = 4096;
+
+struct Abandoned {};
+
 class Interpreter {
  public:
-  Interpreter(const TileProgram& program, int part, const RunMemory& memory, std::byte* scratch)
+  Interpreter(const TileProgram& program, int part, const RunMemory& memory, std::byte* scratch,
+              SharedJob& job)
       : program_(program),
         tiling_(program.tiling),
         part_(part),
         memory_(memory),
         scratch_(scratch),
+        job_(job),
         table_(reinterpret_cast<Operand*>(scratch)) {
     for (int id = 0; id < Count(program.registers); ++id) {
       table_[id] = {StorageOf(id), program.registers[id].is_splat ? 0 : -1};
@@ -103,6 +110,7 @@ class Interpreter {
   }
 
   void RunStage(const Stage& stage, int64_t start, int64_t count) {
+    if (++stages_ % kStagesBetweenChecks == 0 && !job_.Check().ok()) throw Abandoned();
     start_ = start;
     count_ = count;
     for (const Operation& operation : stage) Execute(operation);
@@ -258,9 +266,11 @@ class Interpreter {
   const int part_;
   const RunMemory& memory_;
   std::byte* const scratch_;
+  SharedJob& job_;
   Operand* const table_;  // Where each register is just now.
   const StrandRoutine run_strand_ = FindStrand();
 
+  int64_t stages_ = 0;
   Range span_;
   int64_t row_in_block_ = 0;
   // The points of the current stage's run, numbered as its views number them.
@@ -272,8 +282,12 @@ class Interpreter {
 }  // namespace
 
 std::optional<IndexFault> RunPart(const TileProgram& program, int part, const RunMemory& memory,
-                                  std::byte* scratch) {
-  return Interpreter(program, part, memory, scratch).Run();
+                                  std::byte* scratch, SharedJob& job) {
+  try {
+    return Interpreter(program, part, memory, scratch, job).Run();
+  } catch (const Abandoned&) {
+    return std::nullopt;
+  }
 }
 
 void KeepEarliest(std::optional<IndexFault>& earliest, const IndexFault& fault) {

@@ -54,6 +54,11 @@ class CudaDevice : public Device {
   std::optional<double> utilization() const override { return utilization_.Read(); }
   bool is_lost() const override { return context_->is_lost(); }
 
+  void TrimMemory() override {
+    const Context::Turn turn(*context_);
+    pool_.Trim();
+  }
+
   CompileOptions compile_options() const override {
     return {.min_parallel_rows = context_->card().multiprocessors / 4};
   }

@@ -48,7 +48,7 @@ class Executable {
   // `written_inputs`, which must be on the device and which nothing else may be using. All memory
   // is taken before any is written, so a failure (an index out of range, RESOURCE_EXHAUSTED for
   // memory) leaves everything as it was, unless the device itself is lost. So does the failure of
-  // JobScope::CheckWanted, which ends a run that waits, and on the CPU one between its steps.
+  // JobScope::CheckWanted, which ends a run that waits, and on the CPU one that computes.
   virtual absl::StatusOr<std::vector<Result>> Run(absl::Span<const Argument> arguments,
                                                   absl::Span<const Residence> residences,
                                                   CallStats& stats) = 0;
@@ -82,6 +82,8 @@ class Device {
   virtual std::string name() const = 0;         // "cpu" or "cuda:0"
   virtual std::string description() const = 0;  // The hardware, for people.
   virtual MemoryUsage memory_usage() const = 0;
+  // Gives back the memory that it keeps for reuse.
+  virtual void TrimMemory() = 0;
   virtual CompileOptions compile_options() const = 0;
   // The share of the last second or so in which it was busy, where the hardware says.
   virtual std::optional<double> utilization() const { return std::nullopt; }

@@ -31,9 +31,12 @@ Buffer::~Buffer() {
 MemoryPool::MemoryPool(std::unique_ptr<Allocator> allocator, int64_t limit_bytes)
     : allocator_(std::move(allocator)), usage_{.limit_bytes = limit_bytes} {}
 
-MemoryPool::~MemoryPool() {
+MemoryPool::~MemoryPool() { Trim(); }
+
+void MemoryPool::Trim() {
   const absl::MutexLock lock(&mutex_);
   FreeIdleBlocks();
+  peak_used_bytes_ = usage_.used_bytes;
 }
 
 absl::StatusOr<std::shared_ptr<Buffer>> MemoryPool::Allocate(int64_t size_bytes) {
@@ -56,6 +59,7 @@ absl::StatusOr<std::shared_ptr<Buffer>> MemoryPool::Allocate(int64_t size_bytes)
     GW_ASSIGN_OR_RETURN(address, Reserve(block_bytes));
   }
   usage_.used_bytes += block_bytes;
+  ++usage_.buffers_made;
   peak_used_bytes_ = std::max(peak_used_bytes_, usage_.used_bytes);
   if (account != nullptr) account->used_bytes += block_bytes;
   return std::make_shared<Buffer>(*this, address, size_bytes, std::move(account));

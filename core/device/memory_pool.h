@@ -39,6 +39,7 @@ struct MemoryUsage {
   int64_t reserved_bytes = 0;  // Those, and what the pool keeps for reuse.
   int64_t limit_bytes = 0;
   int64_t system_allocations = 0;  // Since the start. A warm call adds none.
+  int64_t buffers_made = 0;        // Since the start.
 };
 
 // Where a pool gets its blocks. Thread-safe.
@@ -61,6 +62,8 @@ class MemoryPool {
   // the account of the thread's job.
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t size_bytes);
   MemoryUsage usage() const;
+  // Gives back all that it keeps for reuse.
+  void Trim();
 
  private:
   friend class Buffer;

@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/compiler/compile.h"
 #include "core/engine/errors.h"
+#include "core/language/prelude.h"
 
 namespace gradwire {
 namespace {
@@ -42,6 +43,8 @@ absl::StatusOr<GraphRef> Engine::ParseExpression(const std::string& text, CallSt
 absl::StatusOr<GraphRef> Engine::ParseAfter(std::shared_ptr<const language::Prelude> model,
                                             const std::string& text,
                                             std::shared_ptr<const onnx::ModelSource> source) {
+  int64_t model_bytes = model != nullptr ? model->footprint_bytes() : 0;
+  if (source != nullptr) model_bytes *= 2;  // It has the same constants again.
   const auto program = Program::Parse(text, std::move(model));
   if (!program.ok()) return WithReason(program.status(), Reason::kInvalidGraph);
   return std::make_shared<const ParsedGraph>(
@@ -49,7 +52,8 @@ absl::StatusOr<GraphRef> Engine::ParseAfter(std::shared_ptr<const language::Prel
                   .id = next_graph_id_++,
                   .default_output = DefaultOutput((*program)->variables()),
                   .text = text,
-                  .model_source = std::move(source)});
+                  .model_source = std::move(source),
+                  .model_bytes = model_bytes});
 }
 
 absl::StatusOr<std::unique_ptr<Executable>> Engine::Load(const Graph& graph,

@@ -25,9 +25,10 @@ struct ParsedGraph {
   std::string default_output;  // `loss`, or else the last variable.
   std::string text;
   std::shared_ptr<const onnx::ModelSource> model_source;  // Only of a model that is to be saved.
+  int64_t model_bytes = 0;                                // Of the model and its source.
 
   // A syntax tree is some tens of times the size of its text.
-  int64_t footprint_bytes() const { return 1024 + 64 * std::ssize(text); }
+  int64_t footprint_bytes() const { return 1024 + 64 * std::ssize(text) + model_bytes; }
 };
 
 using GraphRef = std::shared_ptr<const ParsedGraph>;

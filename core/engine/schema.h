@@ -52,6 +52,9 @@ class Schema {
   // For plans' keys: equal for schemas with the same names and types in the same order.
   const std::string& signature() const { return signature_; }
 
+  // Roughly the host's memory that a set of these tensors holds, with this description.
+  int64_t footprint_bytes() const { return 256 * int64_t{size()} + 2 * std::ssize(signature_); }
+
  private:
   Schema() = default;
 

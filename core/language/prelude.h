@@ -22,6 +22,8 @@ class Prelude {
   virtual void Run(Context& context) const = 0;
   // For messages: "Conv node 'stem'".
   virtual std::string DescribeStep(int step) const = 0;
+  // Roughly the memory that it holds.
+  virtual int64_t footprint_bytes() const = 0;
 
   // A model has no text, so its steps lie along a line 0.
   static Location LocationOf(int step) { return {.line = 0, .column = step}; }

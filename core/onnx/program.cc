@@ -2,10 +2,46 @@
 
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
+#include "core/base/math.h"
 #include "core/onnx/unroller.h"
 
 namespace gradwire::onnx {
 namespace {
+
+int64_t FootprintOf(const Attribute& attribute) {
+  const auto bytes_of = []<typename T>(const T& value) -> int64_t {
+    if constexpr (std::is_arithmetic_v<T>) {
+      return 0;
+    } else if constexpr (std::is_same_v<T, std::shared_ptr<StoredTensor>>) {
+      return std::ssize(value->tensor.bytes);
+    } else {
+      int64_t bytes = std::ssize(value) * int64_t{sizeof value[0]};
+      if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+        for (const std::string& text : value) bytes += std::ssize(text);
+      }
+      return bytes;
+    }
+  };
+  return std::visit(bytes_of, attribute);
+}
+
+int64_t FootprintOf(const Model& model) {
+  constexpr int64_t kItemBytes = 256;
+  int64_t bytes = kItemBytes * (Count(model.inputs) + Count(model.outputs));
+  absl::flat_hash_set<const Attribute*> counted;
+  for (const ModelNode& node : model.nodes) {
+    bytes += kItemBytes * (1 + Count(node.attributes)) + std::ssize(node.label) +
+             int64_t{sizeof(ValueId)} * (Count(node.inputs) + Count(node.outputs));
+    for (const auto& [name, attribute] : node.attributes) {
+      if (counted.insert(attribute.get()).second) bytes += FootprintOf(*attribute);
+    }
+  }
+  for (const Initializer& each : model.initializers) {
+    bytes += kItemBytes + std::ssize(each.name) + std::ssize(each.stored.tensor.bytes);
+  }
+  return bytes;
+}
 
 class ModelPrelude final : public language::Prelude {
  public:
@@ -31,6 +67,7 @@ class ModelPrelude final : public language::Prelude {
   const ModelInterface& interface() const override { return interface_; }
   void Run(language::Context& context) const override { Unroll(model_, context); }
   std::string DescribeStep(int step) const override { return model_.nodes[step].label; }
+  int64_t footprint_bytes() const override { return FootprintOf(model_); }
 
  private:
   Model model_;

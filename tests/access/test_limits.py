@@ -94,12 +94,33 @@ def test_a_deadline_ends_a_run_and_the_calls_queued_behind_it_and_changes_nothin
         assert total.fetch() == {"w": None}
 
 
+@pytest.mark.parametrize("shape", ["(2**40,)", "(2**20, 2**20)", "(2**38, 4)"])
+def test_a_deadline_ends_one_kernel_that_would_take_hours(shape):
+    text = f"loss = sum(max(sin(w * arange(2**40).reshape({shape})), axis=-1))"
+    with Server.on("cpu", "--threads=2") as server:
+        with gradwire.connect(server.address, timeout_seconds=0.5, retry_seconds=0) as hasty:
+            call = hasty.submit(hasty.graph(text).evaluate, None, {"w": 0.5})
+            assert call.exception().code.name == "DEADLINE_EXCEEDED"
+        wait_until(lambda: server.metrics()["gradwire_running_calls"] == 0)
+
+
 def test_a_revoked_token_ends_its_running_call(shared_server, token_file):
     with shared_server.connect(token=TOKENS["red"]) as red:
         call = red.submit(red.graph(ENDLESS).evaluate, red.parameters({"w": np.eye(2048)}))
         wait_until(lambda: shared_server.metrics()["gradwire_running_calls"] == 1)
         token_file.write_text("")
         assert call.exception().code.name == "UNAUTHENTICATED"
+
+
+def test_a_quiet_server_gives_its_spare_memory_back(device):
+    with Server.on(device, "--idle-timeout=0.5") as server, server.connect() as client:
+        params = client.parameters({"w": np.ones(1000)})
+        graph = client.graph("loss = sum(w * w)")
+        for _ in range(2):  # A replayed plan must not count on the blocks that it had.
+            client.parameters(mebibytes(3)).release()
+            for _ in range(3):
+                assert graph.gradient(params).grads.fetch()["w"].tolist() == [2] * 1000
+            wait_until(lambda: server.metrics()["gradwire_device_memory_reserved_bytes"] < MIB)
 
 
 def test_metrics_add_up_what_calls_report(device):

@@ -55,6 +55,7 @@ def requests_naming(parameters, graph, gradients, optimizer, lease, name):
         "Describe": {"handle": parameters},
         "Open": {"name": name},
         "Release": {"handles": [parameters, graph, gradients, optimizer]},
+        "Save": {"handle": parameters},
         "CreateParameters": owned,
         "CloneParameters": {"parameters": parameters},
         "ReadParameters": {"parameters": parameters},

@@ -33,6 +33,17 @@ class HandleTableTest : public testing::Test {
   const GraphRef graph_ = std::make_shared<ParsedGraph>();
 };
 
+TEST(HandleTableLimitTest, LargeGraphsAreRefusedUntilOneIsReleased) {
+  HandleTable table({.max_host_bytes = 1'000'000});
+  const GraphRef graph = std::make_shared<ParsedGraph>(ParsedGraph{.model_bytes = 600'000});
+  const std::string handle = *table.NewHandle(graph);
+  table.Add(handle, graph, "");
+  EXPECT_EQ(ReasonOf(table.NewHandle(graph).status()), Reason::kLimitExceeded);
+  EXPECT_TRUE(table.NewHandle(Lease{seconds(1)}).ok());
+  table.Release(handle);
+  EXPECT_TRUE(table.NewHandle(graph).ok());
+}
+
 TEST_F(HandleTableTest, ExpiryFreesALeaseWithAllThatItOwns) {
   const std::string lease = Add(Lease{seconds(10)});
   const std::string handle = Add(graph_, lease);
