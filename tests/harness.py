@@ -21,7 +21,7 @@ from gradwire._errors import from_rpc
 from gradwire.v1 import service_pb2
 
 ROOT = Path(__file__).resolve().parents[1]
-BIN = ROOT / "build" / "bin"
+BIN = Path(os.environ.get("GRADWIRE_TEST_BIN", ROOT / "build" / "bin"))
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["GradwireService"]
 
 REAL_GPU = os.environ.get("GRADWIRE_TEST_REAL_GPU") == "1"

@@ -134,6 +134,13 @@ configure_with_cuda() {
 # build_targets TARGET...
 build_targets() { ninja -C "$BUILD" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"; }
 
+# build_with_clang PRESET: for the sanitizers, whose presets name their targets.
+build_with_clang() {
+  install_packages "${BUILD_PACKAGES[@]}" clang-22 libclang-rt-22-dev llvm-22
+  [[ -f $ROOT/build-$1/build.ninja ]] || cmake -S "$ROOT" --preset "$1"
+  (cd "$ROOT" && cmake --build --preset "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}")
+}
+
 FAILED_STEPS=()
 
 # step NAME COMMAND...: a failure is kept for `finish`, so that it doesn't hide the later steps.
