@@ -108,7 +108,7 @@ def check_training(client: gradwire.Client, report: Report, model: torch.nn.Modu
 
     train("backbone frozen", training[:STEPS_PER_PHASE], 5e-3, ["fc.weight", "fc.bias"])
     params.unfreeze()
-    train("unfrozen", training[STEPS_PER_PHASE:], 5e-4, weights)
+    train("unfrozen", training[STEPS_PER_PHASE:], 2e-4, weights)
 
     gradwire.torch.load(model, params)
     error = relative_error(evaluate()["logits"], model.eval()(held_out["x"]))

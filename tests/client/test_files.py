@@ -113,6 +113,18 @@ def test_json_and_graphs_are_read_in_any_encoding(cpu_client, folder, encoding):
     assert_tensors(result.grads.fetch(), {"é": [[6, 8]], "n": None})
 
 
+def test_json_is_read_as_the_command_reads_and_writes_it(folder):
+    (path := folder / "w.json").write_text("""{ // A "comment".
+        "NaN": ["NaN", "Infinity", "-Infinity", -Infinity, "inf", 1e-2], /* Another. */
+        "a": {"b": {"c//d": [True, false]}, "inf" : "-inf"}}""")
+    expected = {
+        "NaN": np.array([np.nan, np.inf, -np.inf, -np.inf, np.inf, 0.01]),
+        "a.b.c//d": np.array([True, False]),
+        "a.inf": np.array(-np.inf),
+    }
+    np.testing.assert_equal(gradwire.load(path), expected)
+
+
 def test_a_graph_in_a_legacy_encoding_is_refused_with_its_line(cpu_client, folder):
     (path := folder / "loss.gw").write_bytes("y = x\nloss = y # coût\n".encode("cp1252"))
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "loss.gw: line 2 is not UTF-8"):
@@ -135,6 +147,40 @@ def test_training_resumes_from_files(cpu_client, folder):
     optimizer.step(graph.gradient(params, data).grads)
     again.step(graph.gradient(resumed, data).grads)
     assert_tensors(resumed.fetch("w"), params.fetch("w"), rtol=0)
+
+
+def test_loading_overwrites_a_set_and_keeps_its_dtypes_flags_and_optimizer(cpu_client, folder):
+    first = {"w": np.float32([0, 1]), "a/s": np.float16(1), "n.0": np.int32([1]), "on": False}
+    params = cpu_client.parameters(first, frozen="a/s")
+    optimizer = params.optimizer("sgd", lr=1)
+    saved = {"on": True, "n.0": [7], "a/s": 2, "w": [3.0, 4.0]}
+    gradwire.save(path := folder / "saved.npz", saved)
+    params.load(str(path))
+    for name, found in params.fetch().items():
+        expected = np.array(saved[name], np.asarray(first[name]).dtype)
+        np.testing.assert_array_equal(found, expected, strict=True)
+    assert "a/s float16[] frozen" in repr(params)
+
+    params.load({"w": [5.0, 6.0], "other": 1}, strict=False)
+    optimizer.step(cpu_client.graph("loss = sum(w)").gradient(params).grads)
+    assert_tensors(params.fetch(["w", "a/s"]), {"w": [4, 5], "a/s": 2})
+
+
+MISFITS = {
+    "no value for n, and the set has no m": {"w": [1.0], "m": 1},
+    r"'w' has the shape \[\], but \[1\]": {"w": 1.0, "n": 1},
+    "'n' is int32 in the set": {"w": [1.0], "n": 2**40},
+    "can't hold these values": {"w": [1.0], "n": 0.5},
+    "dict of arrays or a path": [1.0],
+}
+
+
+@pytest.mark.parametrize("cause", MISFITS)
+def test_values_that_do_not_fit_a_set_change_nothing(cpu_client, cause):
+    params = cpu_client.parameters({"w": [0.0], "n": np.int32(0)})
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", cause):
+        params.load(MISFITS[cause])
+    assert params.version == 0
 
 
 @pytest.mark.parametrize("suffix", [".safetensors", ".npz", ".npy", ".json"])
@@ -181,6 +227,7 @@ BAD_FILES = {
     "PyTorch checkpoint is a pickle": zip_bytes({"model/data.pkl": b""}),
     "in 'w.npy', the array is cut short": zip_bytes({"w.npy": NPY[:-1]}),
     "'w' occurs twice": b'{"w": 1, "w": 2}',
+    "'a.w' occurs twice": b'{"a.w": 1, "a": {"w": 2}}',
     "inconsistent.*shape": safetensors_bytes({"w": tensor(shape=[2])}, bytes(4)),
     "inconsistent.*offset": safetensors_bytes({"v": tensor(), "w": tensor()}, bytes(4)),
     "'w' has dtype F8_E4M3": safetensors_bytes({"w": tensor("F8_E4M3", [4])}, bytes(4)),

@@ -3,7 +3,9 @@
 import copy
 import gc
 import pickle
+import socket
 import sys
+import threading
 import time
 
 import numpy as np
@@ -37,6 +39,29 @@ def grads(graph, params):
 def test_connecting_where_nothing_listens_names_the_address():
     with unanswered_address() as address, refused("UNAVAILABLE", "", f"server at {address}"):
         gradwire.connect(address)
+
+
+@pytest.mark.parametrize("options", [{"token": b"secret"}, {"token": 0}, {"tls": "ca.crt"}])
+def test_credentials_of_the_wrong_type_are_named(cpu_server, options):
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", f"{min(options)} must be a"):
+        gradwire.connect(cpu_server.address, **options)
+
+
+def test_a_deadline_that_passes_is_named():
+    late = refused("DEADLINE_EXCEEDED", "", "^the deadline passed")
+    with socket.create_server(("127.0.0.1", 0)) as silent, late:
+        gradwire.connect(f"127.0.0.1:{silent.getsockname()[1]}", connect_timeout_seconds=0.2)
+
+
+def test_a_server_that_hangs_up_at_once_may_need_tls():
+    def hang_up():
+        with listener.accept()[0] as connection:
+            connection.recv(4096)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=hang_up, daemon=True).start()
+        with refused("UNAVAILABLE", "", "may need TLS"):
+            gradwire.connect(f"127.0.0.1:{listener.getsockname()[1]}", retry_seconds=0)
 
 
 def test_a_closed_client_says_so(client, params):

@@ -30,6 +30,10 @@ class Tls:
 
 class Credentials:
     def __init__(self, token: str | None, tls: Tls | bool) -> None:
+        if not isinstance(token, str | None):
+            raise invalid(f"a token must be a str, but is {type(token).__name__}")
+        if not isinstance(tls, Tls | bool | None):
+            raise invalid(f"tls must be a bool or a gradwire.Tls, but is {type(tls).__name__}")
         token = (token or "").strip()
         if not all("!" <= character <= "~" for character in token):
             raise invalid("a token is printable ASCII, without spaces")

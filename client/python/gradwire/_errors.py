@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import cast
 
 import grpc
@@ -9,7 +10,10 @@ import grpc
 from gradwire.v1 import errors_pb2
 
 _ERROR_INFO_URL = "type.googleapis.com/google.rpc.ErrorInfo"
-_UNANSWERED = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+# A server that wants TLS hangs up on a new connection without a word.
+_HUNG_UP = re.compile(
+    r"failed to connect.*(socket closed|connection reset|end of tcp)", re.IGNORECASE
+)
 
 
 class Error(Exception):
@@ -98,8 +102,11 @@ def closed() -> Error:
 def from_rpc(error: grpc.RpcError, address: str) -> Error:
     call = cast(grpc.Call, error)
     code, message, reason = call.code(), call.details() or "", _reason(call)
-    if code in _UNANSWERED and not reason:
-        message = f"no answer from a Gradwire server at {address}: {message}"
+    if code == grpc.StatusCode.DEADLINE_EXCEEDED and not reason:
+        message = f"the deadline passed before the server at {address} answered: {message}"
+    elif code == grpc.StatusCode.UNAVAILABLE and not reason:
+        hint = " (it may need TLS, or a client's certificate)" if _HUNG_UP.search(message) else ""
+        message = f"no answer from a Gradwire server at {address}{hint}: {message}"
     return make_error(code, message, reason)
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -32,6 +33,12 @@ _SAFETENSORS_DTYPES = {
 }
 # Byte-order marks, UTF-16's zeros and white space.
 _BEFORE_TEXT = b"\xef\xbb\xbf\xfe\xff\0 \t\r\n"
+# The command's JSON has more than the standard: comments, and these words, bare or as strings.
+_JSON_WORDS = {"nan": "NaN", "-nan": "NaN", "-NaN": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_JSON_WORDS |= {word: word for word in ("NaN", "Infinity", "-Infinity")}
+_JSON_TOKEN = re.compile(
+    r'"(?:[^"\\]|\\.)*+"?(?:\s*:)?|//[^\r\n]*|/\*.*?\*/|-?[A-Za-z]{3,}', re.DOTALL
+)
 _NO_PICKLES = "is a pickle, which could run code, and so is never loaded: save it as safetensors"
 
 
@@ -146,13 +153,31 @@ def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[A
 
 def _read_json(text: str, lone_name: str) -> Arrays:
     try:
-        content = json.loads(text, object_pairs_hook=_distinct)
+        content = json.loads(_JSON_TOKEN.sub(_respell, text), object_pairs_hook=_distinct)
+        named = _distinct(_leaves(content)) if isinstance(content, dict) else {lone_name: content}
     except json.JSONDecodeError as error:
         raise ValueError(f"the JSON is cut short or malformed ({error})") from None
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
-    named = content if isinstance(content, dict) else {lone_name: content}
     return {name: _from_lists(name, value) for name, value in named.items()}
+
+
+def _respell(match: re.Match[str]) -> str:
+    """Into what `json` reads, with the lines and columns kept for its errors."""
+    token = match[0]
+    if token.startswith("/"):
+        return re.sub(r"[^\r\n]", " ", token)
+    if token in ("True", "False"):
+        return token.lower()
+    return _JSON_WORDS.get(token.strip('"'), token).ljust(len(token))
+
+
+def _leaves(content: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in content.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def _from_lists(name: str, value: Any) -> NDArray[Any]:

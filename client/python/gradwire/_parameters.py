@@ -4,25 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import grpc
+import numpy as np
 
 from gradwire._claim import Claim
 from gradwire._connection import Connection, lifetime
-from gradwire._errors import NameNotFoundError, NameTakenError, make_error
+from gradwire._errors import NameNotFoundError, NameTakenError, invalid, make_error
+from gradwire._formats import FilePath, load
 from gradwire._gradients import GradientSet
 from gradwire._handle import Names, name_list, patterns, selection
 from gradwire._pending import Pending
 from gradwire._reprs import abridge
 from gradwire._rules import Rule, Settings, encode_rule
-from gradwire._sets import TensorSet
+from gradwire._sets import TensorSet, combine
 from gradwire._tensors import (
     DTYPE_NAMES,
     Array,
     TensorLike,
     encode,
+    is_float,
     to_array,
     to_arrays,
     total_bytes,
@@ -30,7 +34,14 @@ from gradwire._tensors import (
 )
 from gradwire._transfer import fits_inline, upload
 from gradwire._values import merged
-from gradwire.v1 import algebra_pb2, info_pb2, optimizer_pb2, parameters_pb2, transfer_pb2
+from gradwire.v1 import (
+    algebra_pb2,
+    graph_pb2,
+    info_pb2,
+    optimizer_pb2,
+    parameters_pb2,
+    transfer_pb2,
+)
 
 if TYPE_CHECKING:
     from gradwire._optimizer import Optimizer
@@ -82,6 +93,36 @@ class Parameters(TensorSet):
         reply = connection.submit(request, parameters_pb2.CloneParametersResponse, request_id)
         claim = connection.claim(reply, lambda it: it.parameters, name=name)
         return Parameters(connection, claim, self._names)
+
+    def load(self, values: Mapping[str, TensorLike] | FilePath, *, strict: bool = True) -> None:
+        """Overwrites tensors by name, from arrays or a file. Their dtypes and what is frozen stay,
+        and so accumulators and optimizers of the set still fit it.
+
+        Nothing changes unless all the values fit. The floats change in one call, and any others
+        in a second.
+
+        Args:
+            strict: False spares tensors that get no value, and skips values that name no tensor.
+        """
+        if isinstance(values, str | os.PathLike):
+            values = load(values)
+        if not isinstance(values, Mapping):
+            raise invalid(f"expected a dict of arrays or a path, but found {type(values).__name__}")
+        held = {tensor.name: tensor for tensor in self._describe().parameters.tensors}
+        faults = []
+        if missing := [name for name in held if name not in values]:
+            faults.append(f"there is no value for {abridge(missing)}")
+        if extra := [str(name) for name in values if name not in held]:
+            faults.append(f"the set has no {abridge(extra)}")
+        if faults and (strict or len(missing) == len(held)):
+            raise invalid(", and ".join(faults))
+
+        arrays = {name: _fitted(values[name], it) for name, it in held.items() if name in values}
+        if floats := {name: array for name, array in arrays.items() if is_float(array)}:
+            operands = {"v": send_parameters(self._connection, floats)}
+            combine(self._connection, "v", operands, into=self, match="name", join="intersection")
+        if others := {name: array for name, array in arrays.items() if name not in floats}:
+            self._update(others)
 
     def freeze(self, names: Names | None = None, *, request_id: str | None = None) -> None:
         """Stops `names`, or every tensor, from getting gradients and steps."""
@@ -159,6 +200,21 @@ class Parameters(TensorSet):
         )
         self._connection.submit(request, parameters_pb2.SetTrainableResponse, request_id)
 
+    def _update(self, arrays: Mapping[str, Array]) -> None:
+        """Overwrites integers and bools, which the algebra of sets passes over."""
+        from gradwire._bindings import Binding  # Both import this module.
+        from gradwire._graph import Graph
+
+        connection = self._connection
+        text = "".join(f"y{index} = x{index}\n" for index in range(len(arrays))) + "done = 1"
+        request = graph_pb2.CreateGraphRequest(text=text)
+        reply = connection.submit(request, graph_pb2.CreateGraphResponse)
+        Graph(connection, connection.claim(reply, lambda it: it.graph)).evaluate(
+            Binding(self, prefix="old"),
+            {f"x{index}": array for index, array in enumerate(arrays.values())},
+            updates={f"old.{name}": f"y{index}" for index, name in enumerate(arrays)},
+        )
+
     def _unflatten(
         self,
         vector: TensorLike | Parameters,
@@ -194,6 +250,21 @@ class Parameters(TensorSet):
         count = sum(math.prod(tensor.shape) for tensor in description.parameters.tensors)
         size = f", {count:,} elements" if count >= 1000 else ""
         return f"version {description.parameters.version}{size}: {abridge(tensors)}"
+
+
+def _fitted(value: TensorLike, tensor: parameters_pb2.ParameterInfo) -> Array:
+    """Floats for a float tensor, which the server rounds, and otherwise its very dtype."""
+    array, dtype = to_array(tensor.name, value), DTYPE_NAMES[tensor.dtype]
+    if list(array.shape) != list(tensor.shape):
+        shapes = f"{list(array.shape)}, but {list(tensor.shape)} in the set"
+        raise invalid(f"{tensor.name!r} has the shape {shapes}")
+    if "float" in dtype:
+        return array if is_float(array) else array.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(dtype)
+    if not np.array_equal(converted, array):
+        raise invalid(f"{tensor.name!r} is {dtype} in the set, which can't hold these values")
+    return converted
 
 
 def names_in(info: parameters_pb2.ParametersInfo) -> tuple[str, ...]:

@@ -49,7 +49,8 @@ class Stream(Pipeline):
         with self._changed:
             while self._failure is None and self.steps_done < steps_done:
                 if not self._changed.wait(self._channel.timeout_seconds):
-                    message = f"no answer from a Gradwire server at {self._channel.address}"
+                    address = self._channel.address
+                    message = f"the deadline passed before the server at {address} answered"
                     self._fail(Error(grpc.StatusCode.DEADLINE_EXCEEDED, message))
 
     def _close(self, cause: BaseException | None) -> None:

@@ -8,6 +8,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any, TypeAlias
 
 import onnx_ir as ir
@@ -16,13 +17,16 @@ from torch.utils import _pytree as pytree
 
 from gradwire._errors import invalid, unsupported
 from gradwire._reprs import abridge
-from gradwire._torch_rewrite import FreshDropouts, rewrite
+from gradwire._torch_rewrite import rewrite
+from gradwire._torch_sizes import Sizes, without_bounds
+from gradwire._torch_tracing import TRANSLATIONS, DataAsDetach, faithfully
 
 #: What `forward` is called with: a tensor, its positional arguments, or its keyword arguments.
 Example: TypeAlias = torch.Tensor | Sequence[Any] | Mapping[str, Any]
 
 # Later ones have an Attention operator, which the server lacks.
 _OPSET = 20
+_EMBEDDINGS = (torch.nn.Embedding, torch.nn.EmbeddingBag)
 
 
 def state_of(module: torch.nn.Module) -> dict[str, Any]:
@@ -46,17 +50,28 @@ def to_onnx(
         raise invalid(f"{min(clashes)!r} names an input or a parameter too: rename it by outputs=")
     if dynamic_shapes is None:
         dynamic_shapes = _every_axis(module, args, kwargs)
+    elif hasattr(dynamic_shapes, "dynamic_shapes"):  # Such as a ShapesCollection.
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(module, args, kwargs)
+    dynamic_shapes = without_bounds(dynamic_shapes)
 
     with _quiet(), torch.enable_grad():
         try:
-            with FreshDropouts():
+            with faithfully():
                 traced = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
         except RuntimeError as error:
             raise unsupported(f"PyTorch can't trace the module: {error}") from error
+        sizes = Sizes(traced)
+        _try_sizes_of_one(module, traced, (args, kwargs), sizes)
         modes = rewrite(traced)
         try:
             # Optimizing would fold batch norm into convolutions, and merge equal parameters.
-            program = torch.onnx.export(traced, optimize=False, opset_version=_OPSET, verbose=False)
+            program = torch.onnx.export(
+                traced,
+                optimize=False,
+                opset_version=_OPSET,
+                verbose=False,
+                custom_translation_table=TRANSLATIONS,
+            )
         except torch.onnx.OnnxExporterError as error:
             raise unsupported(f"PyTorch can't export the module: {error.__cause__}") from error
     assert program is not None
@@ -66,6 +81,7 @@ def to_onnx(
     graph = program.model.graph
     _restore_modes(graph, modes)
     _name_values(graph, module, inputs, outputs)
+    sizes.declare(graph.inputs, _tensor_leaves((args, kwargs)))
     for node in graph:
         node.metadata_props.clear()  # Stack traces, with the paths of the user's files.
     return program.model
@@ -75,6 +91,9 @@ def _check_layers(module: torch.nn.Module) -> None:
     if not isinstance(module, torch.nn.Module):
         raise invalid(f"expected an nn.Module, but found {type(module).__name__}")
     for name, layer in module.named_modules():
+        if isinstance(layer, _EMBEDDINGS) and layer.max_norm is not None:
+            what = repr(name) if name else "the embedding"
+            raise unsupported(f"{what} has max_norm, so its forward overwrites its weight")
         if getattr(layer, "track_running_stats", False):
             if "InstanceNorm" in type(layer).__name__:
                 raise unsupported(f"{name!r} is an instance norm with running statistics")
@@ -100,6 +119,10 @@ def _tensors_in(tree: Any, root: str) -> dict[str, torch.Tensor]:
     return found
 
 
+def _tensor_leaves(tree: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
 def _input_names(
     module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> list[str]:
@@ -113,12 +136,22 @@ def _input_names(
     return list(tensors)
 
 
-def _rehearse(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
-    """Runs the module, leaving its buffers and the random state alone. Returns outputs' names."""
+def _run(module: torch.nn.Module, arguments: Any, stand_ins: Mapping[str, torch.Tensor]) -> Any:
+    """Leaves the arguments, the buffers and the random state alone."""
     buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
-    args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, (args, kwargs))
+    args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, arguments)
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        returned = torch.func.functional_call(module, buffers, args, kwargs)
+        return torch.func.functional_call(module, {**buffers, **stand_ins}, args, kwargs)
+
+
+def _rehearse(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[str]:
+    """Runs the module on copies of its parameters, which it may overwrite. Names the outputs."""
+    own = {key: it for key, it in module.named_parameters() if not torch.nn.parameter.is_lazy(it)}
+    copies = {name: deepcopy(parameter) for name, parameter in own.items()}
+    versions = {name: it._version for name, it in copies.items()}
+    with DataAsDetach():  # A change through `.data` wouldn't count as a version.
+        returned = _run(module, (args, kwargs), copies)
+    _refuse_overwriting([name for name, it in copies.items() if it._version != versions[name]])
     for leaf in pytree.tree_leaves(returned):
         if leaf is not None and not isinstance(leaf, torch.Tensor):
             kind = type(leaf).__name__
@@ -129,6 +162,33 @@ def _rehearse(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, 
         message = f"the server differentiates the forward pass, and ignores {abridge(custom)}"
         warnings.warn(message, stacklevel=4)
     return list(results)
+
+
+def _try_sizes_of_one(module: torch.nn.Module, traced: Any, arguments: Any, sizes: Sizes) -> None:
+    """The tracer takes every open size for 2 or more, so a branch on a size of 1 has no guard."""
+    replica = traced.module(check_guards=False)
+
+    def differs(given: Any) -> bool:
+        try:
+            ours = [it.detach() for it in _tensor_leaves(_run(module, given, {}))]
+            theirs = [it.detach() for it in _tensor_leaves(_run(replica, given, {}))]
+        except Exception:  # The module needn't take such a size, and may say so in any way.
+            return False
+        return len(ours) != len(theirs) or not all(map(_is_close, ours, theirs))
+
+    special = [symbol for symbol in sizes.symbols() if differs(sizes.narrowed(arguments, symbol))]
+    # A module that draws from Python's or NumPy's generator differs at any size.
+    if special and not differs(arguments):
+        for symbol in special:
+            sizes.fix(symbol, "the module computes something else for a size of 1")
+
+
+def _is_close(a: torch.Tensor, b: torch.Tensor) -> bool:
+    if a.shape != b.shape:
+        return False
+    rounding = max(1e-4, 4 * torch.finfo(a.dtype).eps) if a.is_floating_point() else 0
+    a, b = (it.float().nan_to_num(0, 0, 0) for it in (a, b))
+    return bool((a - b).norm() <= rounding * a.norm())
 
 
 def _custom_backwards(unvisited: list[Any]) -> list[str]:
@@ -171,8 +231,12 @@ def _quiet() -> Iterator[None]:
 def _check_mutations(signature: Any, modes: Mapping[str, bool]) -> None:
     changed = {*signature.buffers_to_mutate.values(), *signature.parameters_to_mutate.values()}
     lost = [name for name in changed - modes.keys() if not name.endswith("num_batches_tracked")]
-    if lost:
-        raise unsupported(f"forward overwrites {abridge(sorted(lost))}, which the server wouldn't")
+    _refuse_overwriting(lost)
+
+
+def _refuse_overwriting(names: list[str]) -> None:
+    if names:
+        raise unsupported(f"forward overwrites {abridge(sorted(names))}, which the server wouldn't")
 
 
 def _restore_modes(graph: Any, modes: Mapping[str, bool]) -> None:

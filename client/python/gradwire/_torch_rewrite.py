@@ -13,32 +13,9 @@ from typing import Any
 import torch
 
 from gradwire._errors import Error, unsupported
+from gradwire._torch_stops import rewrite_stops, stop_gradient
 
 aten = torch.ops.aten
-
-
-_DROPOUTS = (
-    torch.dropout,
-    torch.feature_dropout,
-    torch.nn.functional.dropout,
-    torch.nn.functional.dropout1d,
-    torch.nn.functional.dropout2d,
-    torch.nn.functional.dropout3d,
-)
-
-
-class FreshDropouts(torch.overrides.TorchFunctionMode):  # type: ignore[misc, unused-ignore]
-    """For tracing. Dropout that is off returns its very input, so the tracer would have the input's
-    later readers read the dropout, which matters once a call turns it on.
-    """
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        if args and function in _DROPOUTS and not kwargs.get("inplace"):
-            args = (args[0].clone(), *args[1:])
-        return function(*args, **kwargs)
 
 
 def rewrite(program: Any) -> dict[str, bool]:
@@ -47,15 +24,12 @@ def rewrite(program: Any) -> dict[str, bool]:
     """
     buffers = program.graph_signature.inputs_to_buffers
     modes: dict[str, bool] = {}
+    rewrite_stops(program.graph_module)
     for module in program.graph_module.modules():
         for node in module.graph.nodes:
             if node.target is aten.batch_norm.default and node.args[3] is not None:
                 statistics, training = node.args[3:5], node.args[5]
                 modes |= {buffers[it.name]: training for it in statistics if it.name in buffers}
-            elif node.target is torch.ops.higher_order.wrap_with_set_grad_enabled:
-                enabled, block = node.args[:2]
-                if not enabled:  # A block comes later than its parent, so it is recompiled too.
-                    _detach_results(module.get_submodule(block.target))
             elif node.target in _SPLITS:
                 node.args = (len(node.meta["val"]), *node.args)
                 node.target = _SPLITS[node.target]
@@ -63,25 +37,6 @@ def rewrite(program: Any) -> dict[str, bool]:
                 node.target = _REPLACEMENTS.get(node.target, node.target)
         module.recompile()
     return modes
-
-
-def _stop_gradient(x: Any) -> Any:
-    """ONNX has no such operator, but Floor has no slope, and leaves a whole number as it is."""
-    if not isinstance(x, torch.Tensor) or not x.is_floating_point():
-        return x
-    # Times 2^500, any float32 is whole and finite, as is a float64 from 2^-448 to 2^523. The
-    # exporter passes constants through float32, hence the product.
-    root = torch.full((), 2.0**125, dtype=torch.float64)
-    scale = root * root * root * root
-    return (torch.floor(x.double() * scale) / scale).to(x.dtype)
-
-
-def _detach_results(block: Any) -> None:
-    output = block.graph.output_node()
-    with block.graph.inserting_before(output):
-        output.args = torch.fx.node.map_arg(
-            output.args, lambda result: block.graph.call_function(_stop_gradient, (result,))
-        )
 
 
 def _embedding(
@@ -96,7 +51,7 @@ def _embedding(
     rows: torch.Tensor = aten.embedding(weight, indices)
     if padding_idx < 0:
         return rows
-    padding = _stop_gradient(weight[padding_idx])
+    padding = stop_gradient(weight[padding_idx])
     return torch.where((indices == padding_idx).unsqueeze(-1), padding, rows)
 
 
@@ -143,7 +98,6 @@ def _lacks(what: str) -> Error:
 
 _REPLACEMENTS: dict[Any, Callable[..., torch.Tensor]] = {
     aten.batch_norm.default: _batch_norm_without_statistics,
-    aten.detach.default: _stop_gradient,
     aten.dropout.default: _dropout,
     aten.dropout_.default: _in_place(_dropout),
     aten.embedding.default: _embedding,

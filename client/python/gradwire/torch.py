@@ -8,6 +8,7 @@ gradwire.torch.load(module, params)
 from __future__ import annotations
 
 import tempfile
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 try:
     import onnx_ir as ir
     import torch
+    from torch.utils.weak import WeakIdKeyDictionary
 except ModuleNotFoundError as error:
     error.add_note("gradwire.torch needs its extra: pip install 'gradwire[torch]'")
     raise
@@ -35,6 +37,8 @@ __all__ = ["Function", "export", "load", "send"]
 
 # Protobuf's limit is 2 GiB for the whole file.
 _ONE_FILE_BYTES = 2**30
+# For each module, the names in the last model that was made of it.
+_SENT: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call, unused-ignore]
 
 
 def send(
@@ -58,12 +62,13 @@ def send(
             inputs under the arguments' names, and its other values are fixed.
         outputs: Names for the results. The default is their keys, or `output` for a lone tensor,
             or `output_0`, `output_1` and so on.
-        dynamic_shapes: As in `torch.export`. By default every size that the module allows to vary
-            may.
+        dynamic_shapes: As in `torch.export`. By default every size may vary that the computation
+            doesn't depend on. A `Dim`'s bounds are ignored, since the server can't check them.
 
     The other arguments are those of `Client.import_onnx`.
     """
     model = to_onnx(module, example, name_list(outputs), dynamic_shapes)
+    _SENT[module] = set(model.graph.initializers)
     trained = {key for key, tensor in module.named_parameters() if tensor.requires_grad}
     fixed = [key for key in model.graph.initializers if key not in trained] + name_list(frozen)
     with tempfile.TemporaryDirectory(prefix="gradwire-") as folder:
@@ -83,14 +88,17 @@ def export(
 
     The file doesn't keep `requires_grad`. Beyond 1 GiB, the tensors go beside it in PATH.data.
     """
-    _save(to_onnx(module, example, name_list(outputs), dynamic_shapes), Path(path))
+    model = to_onnx(module, example, name_list(outputs), dynamic_shapes)
+    _SENT[module] = set(model.graph.initializers)
+    _save(model, Path(path))
 
 
 def load(module: torch.nn.Module, params: Parameters | Mapping[str, TensorLike]) -> None:
     """Copies the values into the module, by a strict `load_state_dict`.
 
     Tied weights get the value under any of their names. What `forward` doesn't read, such as
-    `num_batches_tracked`, was never sent, and stays as it is.
+    `num_batches_tracked`, was never sent, and stays as it is. Any other parameter that requires a
+    gradient and gets no value draws a warning.
     """
     values = params.fetch() if isinstance(params, Parameters) else params
     own = state_of(module)
@@ -103,6 +111,12 @@ def load(module: torch.nn.Module, params: Parameters | Mapping[str, TensorLike])
             shapes = f"{list(array.shape)}, but {list(own[name].shape)} in the module"
             raise invalid(f"{name!r} has the shape {shapes}")
         by_identity[id(own[name])] = to_tensor(array)
+    trained = {name: it for name, it in own.items() if it.requires_grad}
+    expected = _SENT.get(module, trained)
+    if missed := [
+        key for key, it in trained.items() if key in expected and id(it) not in by_identity
+    ]:
+        warnings.warn(f"there is no value for {abridge(missed)}", stacklevel=2)
     state = module.state_dict()
     state.update({name: by_identity[id(it)] for name, it in own.items() if id(it) in by_identity})
     module.load_state_dict(state, strict=True)

@@ -15,7 +15,18 @@ import pytest
 
 from tests.harness import ROOT, wait_until
 
-COMMANDS = ["status", "list", "describe", "put", "get", "release", "save", "eval", "grad", "combine"]
+COMMANDS = [
+    "status",
+    "list",
+    "describe",
+    "put",
+    "get",
+    "release",
+    "save",
+    "eval",
+    "grad",
+    "combine",
+]
 COMMANDS += ["step", "jacobian", "explain", "check"]
 
 
