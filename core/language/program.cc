@@ -21,6 +21,13 @@ class ParsedProgram final : public Program {
  public:
   ParsedProgram(absl::string_view text, std::shared_ptr<const Prelude> prelude)
       : source_(text), module_(ParseModule(source_)), prelude_(std::move(prelude)) {
+    // Its value would be dropped, and the model's own output taken for the loss.
+    if (prelude_ && !module_->body.empty() &&
+        module_->body.back()->kind == Statement::Kind::kExpression) {
+      Fail(
+          "the text after the model ends in an expression, whose value has no name: write `loss = "
+          "...`");
+    }
     variables_ = model().outputs;
     of_model_alone_.insert(variables_.begin(), variables_.end());
     for (const auto& [name, update] : model().training_updates) of_model_alone_.insert(update);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/strings/numbers.h"
 #include "core/graph/graph.h"
 #include "core/language/error.h"
 #include "core/language/utf8.h"
@@ -39,9 +40,10 @@ ModelInput ReadInput(const wire::ValueInfo& message, ValueId id) {
     language::Fail(what, " has more than ", kMaxRank, " axes");
   input.shape.emplace();
   for (const wire::Dimension& size : type.shape().dim()) {
-    // Some exporters write an open size as 0 or -1.
-    input.shape->push_back(
-        {size.dim_value() > 0 ? std::optional(size.dim_value()) : std::nullopt, size.dim_param()});
+    // Some exporters write an open size as 0 or -1, and a fixed one as a name made of digits.
+    int64_t fixed = size.dim_value();
+    if (!size.has_dim_value() && !absl::SimpleAtoi(size.dim_param(), &fixed)) fixed = 0;
+    input.shape->push_back({fixed > 0 ? std::optional(fixed) : std::nullopt, size.dim_param()});
   }
   return input;
 }

@@ -45,6 +45,11 @@ class Unroller {
  private:
   std::optional<bool> TrainingConstant() const {
     const std::optional<bool> training = TrainingOf(context_.scope().constants);
+    const auto is_training = [](const ModelInput& input) { return input.name == "training"; };
+    if (context_.scope().tensors.contains("training") &&
+        absl::c_none_of(model_.inputs, is_training)) {
+      Fail("'training' is bound as a tensor, which switches nothing: give it as a constant");
+    }
     if (training == true && model_.shared_statistic) {
       Fail("the model cannot train: ", language::Quote(*model_.shared_statistic),
            " is a running statistic, and is also read as something else. Export it again without "

@@ -61,6 +61,26 @@ def test_the_constant_overrides_the_mode_that_was_exported(cpu_client):
     assert_tensors(params.fetch(), FRESH)
 
 
+def test_training_as_an_input_is_refused(cpu_client):
+    graph, params = import_batch_norm(cpu_client)
+    with refused("INVALID_ARGUMENT", "INVALID_GRAPH", "give it as a constant"):
+        graph.gradient(params, {"x": X, "training": True})
+
+
+@pytest.mark.parametrize("then", ["sum(y ** 3)", "z = y ** 3\nsum(z)", "loss.gw"])
+def test_a_loss_without_a_name_is_refused(cpu_client, then):
+    with refused("INVALID_ARGUMENT", "INVALID_GRAPH", "write `loss = "):
+        cpu_client.import_onnx(model_of([batch_norm()], {"x": X}, ["y"], FRESH), then=then)
+
+
+def test_a_size_that_is_named_by_digits_is_fixed(cpu_client):
+    model = model_of([node("Relu", ["x"], ["y"])], {"x": X}, ["y"])
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "77"
+    graph, params = cpu_client.import_onnx(model)
+    with refused("INVALID_ARGUMENT", "INVALID_GRAPH", "77"):
+        graph.evaluate(params, {"x": X})
+
+
 def test_a_layer_that_runs_twice_moves_its_statistics_twice(cpu_client):
     graph, params = import_batch_norm(cpu_client, [batch_norm(y="h"), batch_norm(x="h")])
     graph.evaluate(params, {"x": X}, constants=TRAINING)
