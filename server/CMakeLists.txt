@@ -9,13 +9,13 @@ pkg_check_modules(httplib REQUIRED IMPORTED_TARGET GLOBAL cpp-httplib)
 add_subdirectory(standard_protos)
 
 gradwire_library(gradwire_server
-  SOURCES address.cc algebra_handlers.cc call_context.cc calls.cc compute_handlers.cc
+  SOURCES address.cc algebra_handlers.cc call_context.cc calls.cc certificates.cc compute_handlers.cc
           credentials.cc device_choice.cc diagnosis_handlers.cc download.cc error_details.cc
           filler.cc fingerprint.cc flags.cc frontend.cc gradient_handlers.cc grpc_caller.cc
           handle_table.cc health.cc info_handlers.cc jacobian_handlers.cc labels.cc
           lifetime_handlers.cc lifetimes.cc log.cc messages.cc metrics.cc metrics_endpoint.cc
           onnx_import.cc optimizer_handlers.cc parameter_handlers.cc request_log.cc reverse_axes.cc
-          server.cc steps.cc tenants.cc tensor_codec.cc tokens.cc trimmer.cc upload.cc
+          server.cc steps.cc tenants.cc tensor_codec.cc tokens.cc trimmer.cc upload.cc watched_files.cc
           state/files.cc state/manifest.cc state/moment.cc state/read_object.cc
           state/save_handler.cc state/saved_state.cc state/tenant_folder.cc state/tensor_file.cc
           state/write_object.cc

@@ -1,11 +1,13 @@
 // Who may connect, and who a call is from.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "server/certificates.h"
 #include "server/tokens.h"
 
 namespace grpc {
@@ -14,17 +16,14 @@ class ServerCredentials;
 
 namespace gradwire::server {
 
-// Paths of PEM files.
-struct TlsOptions {
-  std::string certificate;  // Empty means no TLS.
-  std::string key;
-  std::string client_authority;  // If set, each client needs a certificate that it signed.
-};
+// Takes the path of a call's method, and why it was refused.
+using OnRefusal = std::function<void(absl::string_view, const absl::Status&)>;
 
-// The files are checked now, and read again when they change. With TLS and `tokens`, which must
-// outlive the result, a call without a good token is refused before its request is received.
-absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> MakeCredentials(const TlsOptions& tls,
-                                                                         const TokenFile* tokens);
+// Without `certificates` there is no TLS. With them and `tokens`, a call without a good token is
+// refused before its request is received. Both must outlive the result.
+std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const Certificates* certificates,
+                                                         const TokenFile* tokens,
+                                                         OnRefusal on_refusal);
 
 // The tenant of an `authorization` header, which is empty if there was none.
 absl::StatusOr<std::string> Authenticate(const TokenList& tokens, absl::string_view authorization);

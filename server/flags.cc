@@ -19,7 +19,10 @@ template <typename Value>
 CLI::Option* AddFlag(CLI::App& app, const std::string& name, const std::string& placeholder,
                      Value& value, const std::string& help) {
   const std::string variable = absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{"-", "_"}}));
+  // An unset shell variable must not turn off tokens, say.
+  const auto check = [](const std::string& text) { return text.empty() ? "is empty" : ""; };
   return app.add_option("--" + name, value, help)
+      ->check(check)
       ->envname("GRADWIRE_" + variable)
       ->type_name(placeholder)
       ->capture_default_str();

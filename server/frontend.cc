@@ -7,6 +7,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "core/base/stopwatch.h"
 #include "core/engine/errors.h"
 #include "gradwire/v1/service.grpc.pb.h"
@@ -40,6 +41,12 @@ void LogCall(absl::string_view method, absl::string_view tenant, absl::string_vi
   LogSparingly("a call was refused", fields);
 }
 
+// These are quick, and without them a tenant at its limit would lose its leases, or never get
+// below.
+bool IsAlwaysAdmitted(absl::string_view method) {
+  return absl::StrContains(method, "Lease") || method == "Release" || method == "GetServerInfo";
+}
+
 // gRPC parses each request into an object that only the handler uses.
 template <typename Request>
 Request& Mutable(const Request* request) {
@@ -57,11 +64,20 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
     for (int i = 0; i < descriptor.method_count(); ++i) {
       const google::protobuf::MethodDescriptor& method = *descriptor.method(i);
       const std::string name(method.name());
-      methods_[method.input_type()] = {name, metrics.AddMethod(name)};
+      methods_[method.input_type()] = {name, metrics.AddMethod(name), IsAlwaysAdmitted(name)};
     }
   }
 
   grpc::Service& grpc_service() override { return *this; }
+
+  void NoteRefusedCall(absl::string_view path, const absl::Status& status) override {
+    for (const auto& [type, method] : methods_) {
+      if (path.substr(path.rfind('/') + 1) != method.name) continue;
+      method.recorder->Record(status.code(), 0);
+      LogCall(method.name, "", "", status, 0);
+    }
+  }
+
   void RefuseNewCalls() override { stopping_ = true; }
   bool refusing() const override { return stopping_; }
 
@@ -146,19 +162,21 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
   struct MethodInfo {
     std::string name;
     std::unique_ptr<CallRecorder> recorder;
+    bool is_always_admitted = false;
   };
 
   grpc::Status Serve(const grpc::ServerContext& call,
                      const google::protobuf::Descriptor* request_type, Handler handler) {
     Stopwatch stopwatch;
+    const MethodInfo& method = methods_.at(request_type);
     GrpcCaller caller(call, tokens_, stopping_, metrics_);
     const absl::StatusOr<std::string> tenant = caller.Identify();
     ++working_calls_;
     const absl::Status status =
-        tenant.ok() ? CatchExceptions([&] { return Admit(tenants_.Get(*tenant), caller, handler); })
-                    : tenant.status();
+        tenant.ok()
+            ? CatchExceptions([&] { return Admit(method, tenants_.Get(*tenant), caller, handler); })
+            : tenant.status();
     --working_calls_;
-    const MethodInfo& method = methods_.at(request_type);
     const double seconds = stopwatch.Lap();
     method.recorder->Record(status.code(), seconds);
     if (!status.ok() || seconds >= kSlowCallSeconds) {
@@ -169,10 +187,11 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
     return {static_cast<grpc::StatusCode>(status.code()), details.message, details.trailer};
   }
 
-  absl::Status Admit(Backend& backend, const Caller& caller, Handler handler) {
+  absl::Status Admit(const MethodInfo& method, Backend& backend, const Caller& caller,
+                     Handler handler) {
     if (stopping_) return GrpcCaller::Stopping();
     const absl::Cleanup done = [&] { --backend.running_calls; };
-    if (++backend.running_calls > backend.max_calls) {
+    if (++backend.running_calls > backend.max_calls && !method.is_always_admitted) {
       return Failure(Reason::kLimitExceeded, "the tenant has its limit of ", backend.max_calls,
                      " calls and streams running or waiting");
     }

@@ -23,6 +23,9 @@ class Frontend {
 
   virtual grpc::Service& grpc_service() = 0;
 
+  // Logs and records a call that was refused before it got here.
+  virtual void NoteRefusedCall(absl::string_view path, const absl::Status& status) = 0;
+
   // From now on, new calls are UNAVAILABLE.
   virtual void RefuseNewCalls() = 0;
   virtual bool refusing() const = 0;

@@ -103,9 +103,12 @@ absl::Status HandleTable::CheckIsNotLease(absl::string_view handle) {
 absl::StatusOr<std::string> HandleTable::NewHandle(const Object& object) {
   GW_ASSIGN_OR_RETURN(const std::string token, RandomToken());
   const absl::MutexLock lock(&mutex_);
-  if (std::cmp_greater_equal(entries_.size(), options_.max_handles)) {
+  // Apart, since a client needs a lease even to release an object.
+  const bool is_lease = object.index() == kLeaseKind;
+  const int64_t leases = counts_[kLeaseKind];
+  if ((is_lease ? leases : std::ssize(entries_) - leases) >= options_.max_handles) {
     return Failure(Reason::kLimitExceeded, "the tenant holds its limit of ", options_.max_handles,
-                   " handles: release some");
+                   is_lease ? " leases: close some clients" : " handles: release some");
   }
   if (const int64_t bytes = HostBytesOf(object); host_bytes_ + bytes > options_.max_host_bytes) {
     return Failure(Reason::kLimitExceeded, "over the limit of ", options_.max_host_bytes,

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <functional>
 #include <thread>
 #include <utility>
 
@@ -80,6 +81,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
 
 void Server::Maintain() {
   if (tokens_ != nullptr) tokens_->Reload();
+  if (certificates_ != nullptr) certificates_->Reload();
   for (Backend* backend : tenants_.All()) {
     backend->handles.Sweep();
     backend->requests.Sweep();
@@ -102,7 +104,12 @@ absl::Status Server::ListenForHealth(const Address& address) {
 }
 
 absl::Status Server::Listen(const Address& address, const TlsOptions& tls) {
-  GW_ASSIGN_OR_RETURN(const auto credentials, MakeCredentials(tls, tokens_.get()));
+  if (!tls.certificate.empty()) {
+    GW_ASSIGN_OR_RETURN(certificates_, Certificates::Open(tls));
+  }
+  const auto credentials =
+      MakeCredentials(certificates_.get(), tokens_.get(),
+                      std::bind_front(&Frontend::NoteRefusedCall, frontend_.get()));
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
   address_ = address;
@@ -136,7 +143,10 @@ Server::~Server() {
 void Server::Drain() {
   if (grpc_server_ == nullptr) return;
   frontend_->RefuseNewCalls();
-  while (!frontend_->idle()) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  while (!frontend_->idle()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    Maintain();  // Revoking its token is the way to end a call that holds this up.
+  }
   // gRPC's own drain also waits for idle clients to say goodbye, which some never do. So it gets
   // only the time to send the last replies.
   grpc_server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));

@@ -50,7 +50,8 @@ class Server {
   const Address* health_address() const { return health_server_ ? &health_address_ : nullptr; }
   Tenants& tenants() { return tenants_; }
 
-  // Frees what has expired, and takes up new tokens. One thread calls it, a few times a second.
+  // Frees what has expired, and takes up new tokens and certificates. One thread calls it, a few
+  // times a second.
   void Maintain();
   // Turns unhealthy and refuses new calls.
   void StopServing() { frontend_->RefuseNewCalls(); }
@@ -69,6 +70,7 @@ class Server {
   Trimmer trimmer_;
   const std::unique_ptr<SavedState> saved_state_;
   const std::unique_ptr<TokenFile> tokens_;
+  std::unique_ptr<Certificates> certificates_;
   const std::unique_ptr<Metrics> metrics_;
   const std::unique_ptr<Frontend> frontend_;
   const std::unique_ptr<grpc::Service> health_;

@@ -3,9 +3,6 @@
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <map>
 #include <utility>
 
@@ -14,7 +11,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "core/base/status.h"
 #include "core/engine/errors.h"
 #include "core/language/utf8.h"
@@ -25,7 +21,6 @@ namespace {
 
 constexpr size_t kMaxTenantBytes = 256;
 constexpr size_t kMaxTokenBytes = 4096;  // gRPC takes 8 KiB of metadata.
-constexpr size_t kMaxTokenFileBytes = size_t{4} << 20;
 
 std::array<unsigned char, SHA256_DIGEST_LENGTH> DigestOf(absl::string_view token) {
   std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
@@ -56,8 +51,9 @@ absl::StatusOr<TokenList> TokenList::Parse(absl::string_view text) {
   if (absl::StrContains(text, '\0')) {
     return absl::InvalidArgumentError("it is UTF-16 or not text: save it as UTF-8");
   }
+  // Files that were joined have a byte-order mark each.
   const std::string lines =
-      absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"), {{"\r\n", "\n"}, {"\r", "\n"}});
+      absl::StrReplaceAll(text, {{"\xEF\xBB\xBF", ""}, {"\r\n", "\n"}, {"\r", "\n"}});
   TokenList list;
   std::map<absl::string_view, absl::string_view> tenants;
   int number = 0;
@@ -92,8 +88,7 @@ std::optional<std::string> TokenList::TenantOf(absl::string_view token) const {
 
 absl::StatusOr<std::unique_ptr<TokenFile>> TokenFile::Open(std::string path) {
   std::unique_ptr<TokenFile> file(new TokenFile(std::move(path)));
-  file->seen_ = file->Read();
-  GW_RETURN_IF_ERROR(file->Adopt(file->seen_));
+  GW_RETURN_IF_ERROR(file->Adopt());
   return file;
 }
 
@@ -103,31 +98,18 @@ std::shared_ptr<const TokenList> TokenFile::list() const {
 }
 
 void TokenFile::Reload() {
-  const absl::StatusOr<std::string> earlier = std::exchange(seen_, Read());
-  if (seen_ != earlier || seen_ == handled_) return;
-  if (const absl::Status status = Adopt(seen_); !status.ok()) {
+  if (!file_.Poll()) return;
+  if (const absl::Status status = Adopt(); !status.ok()) {
     LogError(absl::StrCat(status.message(), "; the earlier tokens stay in force"));
   }
 }
 
-absl::StatusOr<std::string> TokenFile::Read() const {
-  std::ifstream file(path_, std::ios::binary);
-  std::string text;
-  std::array<char, 4096> block;
-  while (file && text.size() <= kMaxTokenFileBytes) {
-    text.append(block.data(), file.read(block.data(), block.size()).gcount());
-  }
-  if (text.size() > kMaxTokenFileBytes) return absl::InvalidArgumentError("it is above 4 MiB");
-  if (!file.eof()) return absl::InvalidArgumentError(std::strerror(errno));
-  return text;
-}
-
-absl::Status TokenFile::Adopt(const absl::StatusOr<std::string>& text) {
-  handled_ = text;
+absl::Status TokenFile::Adopt() {
+  const absl::StatusOr<std::string>& text = file_.text(0);
   absl::StatusOr<TokenList> list = text.ok() ? TokenList::Parse(*text) : text.status();
   if (!list.ok()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("cannot use the token file ", Quote(path_), ": ", list.status().message()));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "cannot use the token file ", Quote(file_.path(0)), ": ", list.status().message()));
   }
   LogInfo(absl::StrCat("the token file has ", list->size(), " token(s)"));
   const absl::MutexLock lock(&mutex_);

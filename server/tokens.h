@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/synchronization/mutex.h"
+#include "server/watched_files.h"
 
 namespace gradwire::server {
 
@@ -38,19 +39,15 @@ class TokenFile {
   static absl::StatusOr<std::unique_ptr<TokenFile>> Open(std::string path);
 
   std::shared_ptr<const TokenList> list() const;
-  // Takes up a change that two calls in a row have seen, so that a file in the middle of being
-  // written locks nobody out. One that cannot be read is logged, and leaves the list as it is.
+  // Takes up a change. A file that cannot be used is logged, and leaves the list as it is.
   void Reload();
 
  private:
-  explicit TokenFile(std::string path) : path_(std::move(path)) {}
+  explicit TokenFile(std::string path) : file_({std::move(path)}) {}
 
-  absl::StatusOr<std::string> Read() const;
-  absl::Status Adopt(const absl::StatusOr<std::string>& text);
+  absl::Status Adopt();
 
-  const std::string path_;
-  absl::StatusOr<std::string> seen_;
-  absl::StatusOr<std::string> handled_;
+  WatchedFiles file_;
   mutable absl::Mutex mutex_;
   std::shared_ptr<const TokenList> list_ ABSL_GUARDED_BY(mutex_);
 };

@@ -57,7 +57,8 @@ absl::Status Failure(Reason reason, absl::string_view message) {
 
 absl::Status WithReason(absl::Status status, Reason reason) {
   if (status.code() == CodeOf(reason) && !status.GetPayload(kReasonPayload).has_value()) {
-    status.SetPayload(kReasonPayload, absl::Cord(std::string(1, static_cast<char>(reason))));
+    const char code = static_cast<char>(reason);
+    status.SetPayload(kReasonPayload, absl::Cord(absl::string_view(&code, 1)));
   }
   return status;
 }

@@ -61,9 +61,7 @@ absl::Status LockAtWeight(const GradientSet& gradients, const WeightToReach& wai
                      *seen->contributions.weight, ", and didn't reach ", wait.min_weight,
                      " in time");
     }
-    Stopwatch waited;
     gradients.WaitForChange(seen, std::min(left, kPollPeriod));
-    transaction.stats().queue_seconds += waited.Lap();
     GW_RETURN_IF_ERROR(wait.check_wanted());
   }
 }

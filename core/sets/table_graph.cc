@@ -152,12 +152,18 @@ class TableBuilder {
     if (candidates_.empty()) return;
     const std::vector<bool> live = LiveNodes(graph_, built_.outputs);
     std::vector<int> readers(graph_.size());
+    // Such a run cannot be cancelled, so it may take only so many passes over its inputs.
+    constexpr double kMaxPasses = 64;
+    double spare_work = 1 << 20;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (!live[id]) continue;
       const Node& node = graph_.node(id);
+      const auto elements = static_cast<double>(node.type.element_count());
+      spare_work += node.op == Op::kInput ? kMaxPasses * elements : -elements;
       if (node.Is(Elementwise::kCheckIndex) || node.op == Op::kMatmul) return;  // These can fail.
       for (const NodeId operand : node.operands) ++readers[operand];
     }
+    if (spare_work < 0) return;
     for (const auto [row_number, output] : candidates_) {
       Value& scatter = built_.outputs[output];
       if (readers[scatter.id()] > 0 || readers[scatter.operand(0).id()] > 1) continue;

@@ -11,23 +11,28 @@
 #include "server/state/files.h"
 #include "server/state/manifest.h"
 #include "server/state/moment.h"
+#include "server/state/tensor_file.h"
 
 namespace gradwire::server::state {
 
 absl::StatusOr<StoredFile> WriteObject(const Path& path, const CapturedObject& captured,
                                        Device& device);
 
-// What the objects that are read from one folder share, by ManifestEntry::set.
 struct LoadedSet {
   SchemaRef schema;
   ParametersRef parameters;  // Null if they were released, or are damaged.
   std::string checksum;      // Of their file.
 };
-using LoadedSets = absl::flat_hash_map<int64_t, LoadedSet>;
+
+// What the objects that are read from one folder share.
+struct Loaded {
+  absl::flat_hash_map<int64_t, LoadedSet> sets;  // By ManifestEntry::set.
+  LoadedBuffers buffers;
+};
 
 // Parameters must be read before what depends on them. Trusts nothing in the file.
 absl::StatusOr<Object> ReadObject(const Path& folder, const ManifestEntry& entry, Engine& engine,
-                                  LoadedSets& sets);
+                                  Loaded& loaded);
 
 // The names of tensors in the files. No two can be equal, whatever the parameters are called.
 inline std::string DenseKey(absl::string_view name) { return absl::StrCat("dense/", name); }

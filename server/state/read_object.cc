@@ -235,15 +235,15 @@ class ObjectBuilder {
 }  // namespace
 
 absl::StatusOr<Object> ReadObject(const Path& folder, const ManifestEntry& entry, Engine& engine,
-                                  LoadedSets& sets) {
-  LoadedSet& set = sets[entry.set];
+                                  Loaded& loaded) {
+  LoadedSet& set = loaded.sets[entry.set];
   if (entry.kind == Kind::kOptimizer && set.parameters == nullptr) {
     return Damaged("its parameters were not loaded");
   }
   const auto stays_on_host = [&](absl::string_view key) { return StaysOnHost(entry.kind, key); };
   try {
-    GW_ASSIGN_OR_RETURN(TensorFile file,
-                        ReadTensorFile(folder, entry.file, stays_on_host, engine.device()));
+    GW_ASSIGN_OR_RETURN(TensorFile file, ReadTensorFile(folder, entry.file, stays_on_host,
+                                                        engine.device(), loaded.buffers));
     return ObjectBuilder(entry, std::move(file), engine, set).Build();
   } catch (const Json::exception&) {
     return Damaged("its header is not the JSON of a saved object");

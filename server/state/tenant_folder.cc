@@ -35,22 +35,22 @@ absl::Status TenantFolder::Load() {
 
   std::vector<ManifestEntry> entries = saved_.objects;
   absl::c_stable_sort(entries, [](const auto& a, const auto& b) { return a.kind < b.kind; });
-  LoadedSets sets;
+  Loaded loaded;
   for (const ManifestEntry& entry : entries) {
-    const absl::Status loaded = CatchExceptions([&] {
+    const absl::Status status = CatchExceptions([&] {
       mutex_.AssertHeld();
-      return LoadObject(entry, sets);
+      return LoadObject(entry, loaded);
     });
-    if (loaded.ok()) continue;
+    if (status.ok()) continue;
     const absl::Status damage = Damaged("the saved object ", Quote(entry.name), " in ",
-                                        entry.file.name, " was not loaded: ", loaded.message());
+                                        entry.file.name, " was not loaded: ", status.message());
     LogError(absl::StrCat(path_.string(), ": ", damage.message()));
     if (!entry.name.empty()) backend_.handles.MarkDamaged(entry.name, damage);
     withheld_.push_back(entry);
   }
   for (const ManifestEntry& entry : entries) {
     // Whole parameters with no name, whose only optimizers are damaged.
-    const bool is_unused = entry.name.empty() && sets[entry.set].parameters.use_count() == 1;
+    const bool is_unused = entry.name.empty() && loaded.sets[entry.set].parameters.use_count() == 1;
     if (is_unused) withheld_.push_back(entry);
   }
   damaged_count_ = std::ssize(withheld_) + std::ssize(set_aside_);
@@ -75,25 +75,30 @@ absl::Status TenantFolder::LoadManifest() {
   usable_ = Damaged("the saved state has no whole manifest, so none of it was loaded, and nothing ",
                     "can be saved until an operator mends or moves the folder ",
                     Quote(path_.filename().string()));
+  absl::Status too_new;
+  std::vector<std::pair<std::string, absl::Status>> bad_copies;
   for (const std::string& name : ManifestFileNames(saved_generation_)) {
     if (!absl::c_binary_search(names, name)) continue;
     absl::StatusOr<Manifest> manifest = ReadManifest(path_ / name);
-    if (absl::IsUnimplemented(manifest.status())) return manifest.status();
+    if (absl::IsUnimplemented(manifest.status())) too_new = manifest.status();
     if (manifest.ok()) {
       saved_ = *std::move(manifest);
       usable_ = absl::OkStatus();
     } else {
-      SetAside(name, manifest.status().message());
+      bad_copies.emplace_back(name, manifest.status());
     }
   }
+  // Beside a good copy, a newer format is only a flipped bit.
+  if (!usable_.ok() && !too_new.ok()) return too_new;
+  for (const auto& [name, cause] : bad_copies) SetAside(name, cause.message());
   for (const std::string& name : saved_.set_aside) {
     if (absl::c_binary_search(names, name)) SetAside(name, "an earlier run set it aside");
   }
   return absl::OkStatus();
 }
 
-absl::Status TenantFolder::LoadObject(const ManifestEntry& entry, LoadedSets& sets) {
-  GW_ASSIGN_OR_RETURN(Object object, ReadObject(path_, entry, *backend_.engine, sets));
+absl::Status TenantFolder::LoadObject(const ManifestEntry& entry, Loaded& loaded) {
+  GW_ASSIGN_OR_RETURN(Object object, ReadObject(path_, entry, *backend_.engine, loaded));
   const CapturedObject captured = CaptureObject(entry.name, object);
   if (!entry.name.empty()) {
     const HandleTable::NameLock name(backend_.handles, entry.name);
@@ -101,7 +106,8 @@ absl::Status TenantFolder::LoadObject(const ManifestEntry& entry, LoadedSets& se
     GW_ASSIGN_OR_RETURN(const std::string handle, backend_.handles.NewHandle(object));
     backend_.handles.AddNamed(handle, std::move(object), name);
   }
-  if (entry.kind != Kind::kOptimizer || entry.parameters_checksum == sets[entry.set].checksum) {
+  if (entry.kind != Kind::kOptimizer ||
+      entry.parameters_checksum == loaded.sets[entry.set].checksum) {
     written_[captured.state.get()] = {captured.state, captured.has_master, entry.file};
   }
   return absl::OkStatus();
@@ -109,7 +115,8 @@ absl::Status TenantFolder::LoadObject(const ManifestEntry& entry, LoadedSets& se
 
 void TenantFolder::SetAside(const std::string& file_name, absl::string_view cause) {
   if (absl::c_linear_search(set_aside_, file_name)) return;
-  LogError(absl::StrCat((path_ / file_name).string(), " is damaged, and left in place: ", cause));
+  LogError(
+      absl::StrCat((path_ / file_name).string(), " is not used, and is left in place: ", cause));
   set_aside_.push_back(file_name);
 }
 
@@ -117,6 +124,16 @@ void TenantFolder::Tidy() {
   const absl::MutexLock lock(&mutex_);
   // The run that wrote the manifest may have died before it was durable.
   is_in_doubt_ = !SyncFolder(path_).ok();
+  for (const std::string& name : Unlisted()) {
+    if (!withheld_.empty() && GenerationOf(name) < saved_generation_) {
+      // An operator may have put it there, to mend the damage.
+      SetAside(name, "it is of an earlier save. To go back to that one, replace the whole folder");
+    } else {
+      LogInfo(
+          absl::StrCat("removing ", (path_ / name).string(), ", which the last save doesn't list"));
+    }
+  }
+  damaged_count_ = usable_.ok() ? std::ssize(withheld_) + std::ssize(set_aside_) : 1;
   RemoveUnlisted();
 }
 
@@ -130,9 +147,9 @@ absl::StatusOr<SaveReport> TenantFolder::Save() {
     mutex_.AssertHeld();
     RemoveUnlisted();
   };
+  GW_RETURN_IF_ERROR(MakeFolder(path_));
   if (saved_generation_ == 0) {
     // An empty save comes first, so that files without a manifest always mean damage.
-    GW_RETURN_IF_ERROR(MakeFolder(path_));
     GW_RETURN_IF_ERROR(SyncFolder(path_.parent_path()));
     ++last_generation_;
     GW_RETURN_IF_ERROR(Publish({}));
@@ -237,17 +254,21 @@ absl::Status TenantFolder::Publish(const Manifest& manifest) {
   return absl::OkStatus();
 }
 
-// What cannot be removed now is tried again after the next save.
-void TenantFolder::RemoveUnlisted() {
-  if (!usable_.ok() || is_in_doubt_) return;
-  const absl::StatusOr<std::vector<std::string>> names = ListFolder(path_);
-  if (!names.ok()) return;
+std::vector<std::string> TenantFolder::Unlisted() const {
+  if (!usable_.ok() || is_in_doubt_) return {};
   absl::flat_hash_set<std::string> listed(set_aside_.begin(), set_aside_.end());
   listed.insert(saved_.set_aside.begin(), saved_.set_aside.end());
   for (const ManifestEntry& entry : saved_.objects) listed.insert(entry.file.name);
   for (const std::string& name : ManifestFileNames(saved_generation_)) listed.insert(name);
-  for (const std::string& name : *names) {
-    if (!GenerationOf(name) || listed.contains(name)) continue;
+  std::vector<std::string> names = ListFolder(path_).value_or(std::vector<std::string>());
+  std::erase_if(names,
+                [&](const auto& name) { return !GenerationOf(name) || listed.contains(name); });
+  return names;
+}
+
+// What cannot be removed now is tried again after the next save.
+void TenantFolder::RemoveUnlisted() {
+  for (const std::string& name : Unlisted()) {
     std::error_code error;
     std::filesystem::remove(path_ / name, error);
     if (!error) continue;

@@ -54,7 +54,7 @@ class TenantFolder {
   };
 
   absl::Status LoadManifest() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  absl::Status LoadObject(const ManifestEntry& entry, LoadedSets& sets)
+  absl::Status LoadObject(const ManifestEntry& entry, Loaded& loaded)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SetAside(const std::string& file_name, absl::string_view cause)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -66,6 +66,7 @@ class TenantFolder {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool HasBothManifests() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status Publish(const Manifest& manifest) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<std::string> Unlisted() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RemoveUnlisted() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Path path_;

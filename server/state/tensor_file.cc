@@ -63,6 +63,17 @@ absl::StatusOr<BufferRef> CopyToDevice(File& file, int64_t size_bytes, std::stri
   return buffers->front();
 }
 
+// Of the file's next bytes.
+absl::StatusOr<std::string> ReadChecksum(File& file, int64_t size_bytes, std::string& chunk) {
+  Checksum checksum;
+  for (int64_t offset = 0; offset < size_bytes; offset += kFileChunkBytes) {
+    chunk.resize(std::min(kFileChunkBytes, size_bytes - offset));
+    GW_RETURN_IF_ERROR(file.Read(absl::MakeSpan(chunk)));
+    checksum.Add(chunk);
+  }
+  return checksum.Finish();
+}
+
 struct PlacedTensor {
   int64_t begin = 0;
   int64_t end = 0;
@@ -151,7 +162,7 @@ absl::StatusOr<StoredFile> WriteTensorFile(const Path& path, const Json& descrip
 
 absl::StatusOr<TensorFile> ReadTensorFile(const Path& folder, const StoredFile& expected,
                                           absl::FunctionRef<bool(absl::string_view)> stays_on_host,
-                                          Device& device) {
+                                          Device& device, LoadedBuffers& buffers) {
   GW_ASSIGN_OR_RETURN(File file, File::Open(folder / expected.name));
   const int64_t size_bytes = SizeOfFile(folder / expected.name).value_or(0);
   if (size_bytes != expected.size_bytes) {
@@ -167,17 +178,27 @@ absl::StatusOr<TensorFile> ReadTensorFile(const Path& folder, const StoredFile& 
   GW_ASSIGN_OR_RETURN(const std::vector<PlacedTensor> placed,
                       PlaceTensors(header, size_bytes - kLengthBytes - header_bytes));
 
-  TensorFile contents;
+  // The same file, read a tensor ahead.
+  GW_ASSIGN_OR_RETURN(File scout, File::Open(folder / expected.name));
   std::string chunk;
+  GW_RETURN_IF_ERROR(ReadChecksum(scout, kLengthBytes + header_bytes, chunk).status());
+  TensorFile contents;
   for (const PlacedTensor& next : placed) {
     LoadedTensor& tensor = contents.tensors[next.name] = {.type = next.type};
+    const int64_t bytes = next.type.size_bytes();
+    GW_ASSIGN_OR_RETURN(const std::string checksum, ReadChecksum(scout, bytes, chunk));
     if (stays_on_host(next.name)) {
-      GW_ASSIGN_OR_RETURN(tensor.bytes, file.Read(next.type.size_bytes()));
+      GW_ASSIGN_OR_RETURN(tensor.bytes, file.Read(bytes));
+    } else if (tensor.buffer = buffers[checksum].lock();
+               tensor.buffer && tensor.buffer->size_bytes() == bytes) {
+      GW_RETURN_IF_ERROR(ReadChecksum(file, bytes, chunk).status());
     } else {
-      GW_ASSIGN_OR_RETURN(tensor.buffer, CopyToDevice(file, next.type.size_bytes(), chunk, device));
+      GW_ASSIGN_OR_RETURN(tensor.buffer, CopyToDevice(file, bytes, chunk, device));
+      buffers[checksum] = tensor.buffer;
     }
   }
-  if (file.Summary() != expected) return Damaged("its checksum is wrong");
+  if (file.Summary() != expected || scout.Summary() != expected)
+    return Damaged("its checksum is wrong");
   contents.description =
       Json::parse(header.at(kMetadataKey).at(kDescriptionKey).get<std::string>());
   return contents;

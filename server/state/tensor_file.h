@@ -45,9 +45,13 @@ struct TensorFile {
   std::map<std::string, LoadedTensor> tensors;
 };
 
+// By the checksum of their bytes. Equal tensors share a buffer, as a clone's did when it was saved,
+// so that what fitted the memory then fits it again.
+using LoadedBuffers = std::map<std::string, std::weak_ptr<const Buffer>>;
+
 // Succeeds only if the file is all that `expected` says. Throws on JSON of another form.
 absl::StatusOr<TensorFile> ReadTensorFile(const Path& folder, const StoredFile& expected,
                                           absl::FunctionRef<bool(absl::string_view)> stays_on_host,
-                                          Device& device);
+                                          Device& device, LoadedBuffers& buffers);
 
 }  // namespace gradwire::server::state

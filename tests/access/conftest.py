@@ -14,8 +14,8 @@ def token_file(tmp_path):
 
 
 @pytest.fixture
-def shared_server(token_file):
-    with Server.on("cpu", f"--token-file={token_file}") as running:
+def shared_server(token_file, tmp_path):
+    with Server.on("cpu", f"--token-file={token_file}", f"--state-dir={tmp_path}/state") as running:
         yield running
 
 

@@ -11,6 +11,7 @@ from tests.access.tenants import TOKENS
 from tests.harness import (
     HAS_CUDA,
     LOOPBACK_FLAGS,
+    PATIENCE_SECONDS,
     REAL_GPU,
     SERVICE,
     WITH_CUDA,
@@ -58,7 +59,7 @@ def test_handles_and_calls_are_limited_for_each_tenant(token_file):
         server.connect(token=TOKENS["red"]) as red,
         server.connect(token=TOKENS["blue"]) as blue,
     ):
-        graphs = [red.graph("y = 1"), red.graph("y = 2")]
+        graphs = [red.graph("y = 1"), red.graph("y = 2"), red.graph("y = 0")]
         with refused("RESOURCE_EXHAUSTED", "LIMIT_EXCEEDED", "limit of 3 handles"):
             red.graph("y = 3")
 
@@ -70,6 +71,9 @@ def test_handles_and_calls_are_limited_for_each_tenant(token_file):
             wait_until(lambda: server.metrics()["gradwire_running_calls"] == 2)
             with refused("RESOURCE_EXHAUSTED", "LIMIT_EXCEEDED", "limit of 2 calls"):
                 graphs[0].evaluate(None)
+            with server.connect(token=TOKENS["red"]) as another:  # At both limits.
+                assert another.info().device == "cpu"
+            graphs.pop().release()
             assert blue.graph("y = 3").evaluate(None).outputs == {"y": 3}
         finally:
             for _ in streams:
@@ -104,12 +108,31 @@ def test_a_deadline_ends_one_kernel_that_would_take_hours(shape):
         wait_until(lambda: server.metrics()["gradwire_running_calls"] == 0)
 
 
-def test_a_revoked_token_ends_its_running_call(shared_server, token_file):
+def test_a_deadline_ends_a_sparse_step_with_a_long_transform():
+    text = "r = g * sum(sin(total(g) * arange(2**40)))"
+    with Server.on("cpu") as server, server.connect() as client:
+        params = client.parameters({"w": np.ones((1000, 4))}, name="model")
+        client.gradients(params, {"w": gradwire.SparseRows([1], [[1.0] * 4])}, name="g")
+        params.optimizer("sgd", lr=1, name="sgd")
+        with gradwire.connect(server.address, timeout_seconds=1, retry_seconds=0) as hasty:
+            call = hasty.submit(hasty.open("sgd").step, hasty.open("g"), transform=text)
+            assert call.exception().code.name == "DEADLINE_EXCEEDED"
+        wait_until(lambda: server.metrics()["gradwire_running_calls"] == 0)
+        assert params.version == 0
+
+
+@pytest.mark.parametrize("is_stopping", [False, True])
+def test_a_revoked_token_ends_its_running_call(shared_server, token_file, is_stopping):
     with shared_server.connect(token=TOKENS["red"]) as red:
         call = red.submit(red.graph(ENDLESS).evaluate, red.parameters({"w": np.eye(2048)}))
         wait_until(lambda: shared_server.metrics()["gradwire_running_calls"] == 1)
+        if is_stopping:
+            shared_server.process.terminate()
+            wait_until(lambda: "stopping" in shared_server.log())
         token_file.write_text("")
         assert call.exception().code.name == "UNAUTHENTICATED"
+        if is_stopping:
+            assert shared_server.process.wait(PATIENCE_SECONDS) == 0
 
 
 def test_a_quiet_server_gives_its_spare_memory_back(device):

@@ -39,6 +39,11 @@ def test_every_method_needs_a_right_token(shared_server, header):
         assert call(shared_server, method, f"bearer {TOKENS['red']}")[0] != "UNAUTHENTICATED"
 
 
+def test_an_empty_path_does_not_turn_tokens_off():
+    result = run(BIN / "gradwire-server", *LOOPBACK_FLAGS, "--token-file", "")
+    assert (result.returncode, "--token-file" in result.stderr) == (2, True)
+
+
 def requests_naming(parameters, graph, gradients, optimizer, lease, name):
     """For each method, a request with these objects."""
     bound = {"graph": graph, "parameters": [{"parameters": parameters}]}

@@ -1,6 +1,7 @@
 """TLS and mutual TLS, from Python and from the command, which is built on the C++ client."""
 
 import shutil
+import time
 
 import grpc
 import pytest
@@ -39,8 +40,8 @@ def test_a_client_needs_tls_the_right_authority_the_right_name_and_a_token(pem, 
         assert not works(server, tls=tls(pem, "rogue"), token=token)
         assert not works(server, tls=tls(pem, name="another.test"), token=token)
         assert not works(server, tls=tls(pem), token="wrong")
-        # That call was refused by its headers, and never reached a handler.
-        assert not any("UNAUTHENTICATED" in name for name in server.metrics())
+        assert server.metrics()['gradwire_calls_total{code="UNAUTHENTICATED",method="GrantLease"}']
+        assert '"UNAUTHENTICATED"' in server.log()
 
         authority = grpc.ssl_channel_credentials((pem / "ca.crt").read_bytes())
         options = [("grpc.ssl_target_name_override", NAME)]
@@ -87,6 +88,20 @@ def test_a_renewed_certificate_is_served_without_a_restart(pem, tmp_path):
         assert not works(server, tls=tls(pem))
         install("server")
         wait_until(lambda: works(server, tls=tls(pem)))
+
+
+def test_files_that_turn_bad_leave_the_earlier_ones_in_force(pem, tmp_path):
+    folder = shutil.copytree(pem, tmp_path / "pem")
+    with Server.on("cpu", *server_flags(folder), f"--tls-client-ca={folder}/ca.crt") as server:
+        for name, text in [
+            ("ca.crt", "garbage"),
+            ("server.key", (pem / "rogue.key").read_text()),
+            ("server.crt", ""),
+        ]:
+            (folder / name).write_text(text)
+            wait_until(lambda name=name: f"{name}' as " in server.log())
+        time.sleep(2)  # gRPC looks once a second.
+        assert works(server, tls=tls(pem, own="client"))
 
 
 @pytest.mark.parametrize(

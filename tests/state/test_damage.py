@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
+import gradwire
 from tests.harness import BIN, LOOPBACK_FLAGS, PATIENCE_SECONDS, refused, run
 from tests.state.support import DAMAGED, contents, file_of, flags, flip_bit, manifests, serving
 
@@ -114,9 +115,10 @@ def test_a_mended_optimizer_does_not_undo_later_changes_to_its_parameters(folder
             client.save()
 
 
-def test_one_copy_of_the_manifest_is_enough(folder):
+@pytest.mark.parametrize("change", [('"model"', '"medal"'), ('"format": 1', '"format": 3')])
+def test_one_copy_of_the_manifest_is_enough(folder, change):
     path = manifests(folder)[0]
-    path.write_text(harmed := path.read_text().replace('"model"', '"medal"'))
+    path.write_text(harmed := path.read_text().replace(*change))
     with serving(folder) as (server, client):
         assert client.names() == ["graph", "model", "sgd", "total"]
         client.open("graph").release()
@@ -159,6 +161,41 @@ def test_an_object_that_does_not_fit_waits_for_a_larger_limit(tmp_path):
         client.parameters(ONE, name="small").save()
     with serving(tmp_path) as (_, client):
         assert client.names() == ["large", "small"]
+
+
+def test_clones_load_within_the_limit_that_they_were_saved_under(tmp_path):
+    with serving(tmp_path, "--tenant-memory-limit=10MiB") as (_, client):
+        params = client.parameters(LARGE, name="model")
+        for i in range(5):
+            params.clone(name=f"clone{i}")
+        client.save()
+    with serving(tmp_path, "--tenant-memory-limit=10MiB") as (server, client):
+        assert (len(client.names()), server.metrics()[DAMAGED]) == (6, 0)
+        params = client.open("model")
+        grads = client.gradients(params, {"w": gradwire.SparseRows([0], [1.0])})
+        params.optimizer("sgd", lr=1).step(grads)
+        assert [client.open(name).fetch()["w"][0] for name in ("model", "clone0")] == [0, 1]
+
+
+def test_a_backup_that_was_copied_over_damage_is_kept(folder, original):
+    with serving(folder) as (_, client):
+        client.open("model").assign(np.zeros(2, "float16"))
+        client.save()
+    flip_bit(file_of(folder, "model"))
+    shutil.copytree(original, folder, dirs_exist_ok=True)
+    before = contents(folder)
+    with serving(folder) as (server, client):
+        client.save()
+        assert "replace the whole folder" in server.log()
+    assert contents(folder).keys() >= {path for path in before if path.suffix == ".safetensors"}
+
+
+def test_a_removed_tenants_folder_is_written_again(folder):
+    with serving(folder) as (_, client):
+        shutil.rmtree(folder / "default")
+        client.save()
+    with serving(folder) as (_, client):
+        assert client.names() == ["graph", "model", "sgd", "total"]
 
 
 def test_a_start_removes_only_what_an_interrupted_save_left(folder):
