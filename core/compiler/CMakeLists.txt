@@ -1,5 +1,5 @@
 gradwire_library(gradwire_compiler
-  SOURCES batch_builder.cc compile.cc fold.cc fuse.cc in_place.cc kernel_builder.cc layout.cc
+  SOURCES affine.cc axis_order.cc batch_builder.cc compile.cc fold.cc fuse.cc in_place.cc kernel_builder.cc layout.cc
           lower.cc outline.cc overlap.cc pick.cc plan.cc roles.cc schedule.cc shared_scalars.cc
           simplify.cc tasks.cc views.cc
   DEPS gradwire_graph

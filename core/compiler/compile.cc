@@ -17,7 +17,8 @@ absl::StatusOr<Plan> Compile(const Graph& graph, absl::Span<const Value> outputs
                              const CompileOptions& options) {
   return CatchErrors([&]() -> absl::StatusOr<Plan> {
     std::vector<int> written_inputs = FindWrittenInputs(graph, outputs, options.in_place_outputs);
-    const SimplifiedGraph simple = Simplify(graph, outputs, written_inputs);
+    const SimplifiedGraph simple =
+        Simplify(graph, outputs, written_inputs, options.has_strided_matmul);
     ViewTable views(*simple.graph);
     GW_RETURN_IF_ERROR(JobScope::CheckWanted());
     const TaskList tasks = ListTasks(*simple.graph, views, simple.outputs, options);

@@ -15,6 +15,8 @@ struct CompileOptions {
   // One worker reduces a whole row. With fewer rows than this, very long ones are laid out as
   // columns instead, so that all the workers share them.
   int64_t min_parallel_rows = 0;
+  // Whether the device takes a StridedMatmul, for which no float32 factor needs to be copied.
+  bool has_strided_matmul = false;
   // For graphs that do the same to many tensors: kernels that don't depend on one another share a
   // launch, so that the number of launches doesn't grow with the number of tensors.
   bool batches_kernels = false;

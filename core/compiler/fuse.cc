@@ -213,8 +213,8 @@ class Fuser {
     return target;
   }
 
-  int PlaceMatmul(int index) {
-    Group group{.tasks = {index}};
+  int PlaceMatmul(int index, int first_stage) {
+    Group group{.stage = first_stage, .tasks = {index}};
     for (const NodeId operand : graph_.node(list_.tasks[index].node).operands) {
       group.stage = std::max(group.stage, StageInMemory(views_.Of(operand).base));
     }
@@ -227,8 +227,8 @@ class Fuser {
     const bool writes_memory = task.node >= 0 && list_.facts[task.node].role == Role::kMemory;
     Writers& writers = writes_memory ? WritersOf(task.node) : unused;
     if (task.follows_writers) writers.may_start = writers.done;
-    const int group =
-        task.kind == Task::Kind::kMatmul ? PlaceMatmul(index) : PlaceLoop(index, writers.may_start);
+    const int group = task.kind == Task::Kind::kMatmul ? PlaceMatmul(index, writers.may_start)
+                                                       : PlaceLoop(index, writers.may_start);
     writers.done = std::max(writers.done, fusion_.groups[group].stage + 1);
   }
 

@@ -186,6 +186,36 @@ MatmulCall LowerMatmul(const Context& context, NodeId id) {
           .result = context.buffers.Of(id)};
 }
 
+StridedMatmul LowerStridedMatmul(const Context& context, NodeId id) {
+  const Node& node = context.graph.node(id);
+  const auto matrix_of = [&](NodeId seen, NodeId stored) {
+    StridedMatrix matrix =
+        AsStridedMatrix(context.views.Of(seen).layout, context.graph.node(seen).type.shape).value();
+    matrix.buffer = context.buffers.Of(context.views.Of(stored).base);
+    return matrix;
+  };
+  const bool adds = node.op == Op::kAddProduct;
+  const NodeId a = node.operands[adds ? 1 : 0];
+  const NodeId b = node.operands[adds ? 2 : 1];
+  return {matrix_of(a, a), matrix_of(b, b), matrix_of(adds ? node.operands[3] : id, id), adds};
+}
+
+// Libraries have better ways for a large product with a vector, which fills no tile.
+bool NeedsNoLibrary(const Context& context, NodeId id) {
+  constexpr int64_t kMaxSmallFactor = 4096;
+  const Node& node = context.graph.node(id);
+  if (node.type.dtype != DType::kFloat32) return false;
+  const Shape& shape = node.type.shape;
+  if (node.op == Op::kAddProduct || (shape.back() > 1 && shape[shape.size() - 2] > 1)) return true;
+  bool is_small = true;
+  for (const NodeId factor : node.operands) {
+    const Shape& sizes = context.graph.node(factor).type.shape;
+    if (!AsMatrix(context.views.Of(factor).layout, sizes)) return true;
+    is_small &= sizes.back() * sizes[sizes.size() - 2] <= kMaxSmallFactor;
+  }
+  return is_small;
+}
+
 std::vector<int> GroupsByStage(const Fusion& fusion) {
   std::vector<int> order;
   for (int index = 0; index < Count(fusion.groups); ++index) {
@@ -212,7 +242,10 @@ LoweredPlan Lower(const Graph& graph, ViewTable& views, absl::Span<const Value> 
   for (int i = 0; i < Count(order); ++i) {
     const Group& group = fusion.groups[order[i]];
     const Task& task = list.tasks[group.tasks[0]];
-    if (task.kind == Task::Kind::kMatmul) {
+    if (task.kind == Task::Kind::kMatmul && options.has_strided_matmul &&
+        NeedsNoLibrary(context, task.node)) {
+      plan.steps.emplace_back(LowerStridedMatmul(context, task.node));
+    } else if (task.kind == Task::Kind::kMatmul) {
       plan.steps.emplace_back(LowerMatmul(context, task.node));
     } else if (options.batches_kernels) {
       batch.Add(GroupLowering(context, order[i]).Run());

@@ -59,6 +59,13 @@ StepOutline OutlineOf(const MatmulCall& call) {
                                 call.batch > 1 ? absl::StrCat(", ", call.batch, " times") : "")};
 }
 
+StepOutline OutlineOf(const StridedMatmul& call) {
+  StepOutline outline =
+      OutlineOf(MatmulCall{.batch = call.batch(), .m = call.m(), .n = call.n(), .k = call.k()});
+  if (call.adds) outline.operations["scatter sum"] = 1;
+  return outline;
+}
+
 std::vector<std::string> OperationsOf(const StepOutline& step) {
   std::vector<std::string> words;
   words.reserve(step.operations.size());

@@ -55,6 +55,23 @@ void Print(std::ostream& stream, const MatmulCall& call) {
          << " = " << Describe(call.a) << " @ " << Describe(call.b) << "\n";
 }
 
+std::string Describe(const StridedMatrix& matrix) {
+  std::string text = absl::StrCat("b", matrix.buffer, "+", matrix.offset);
+  for (const Layout* axis : {&matrix.batches, &matrix.rows, &matrix.columns}) {
+    text += "[";
+    for (const auto [size, stride] : axis->segments())
+      absl::StrAppend(&text, " ", size, ":", stride);
+    text += " ]";
+  }
+  return text;
+}
+
+void Print(std::ostream& stream, const StridedMatmul& call) {
+  stream << "matmul " << ShapeToString({call.batch(), call.m(), call.n(), call.k()}) << ": "
+         << Describe(call.result) << (call.adds ? " += " : " = ") << Describe(call.a) << " @ "
+         << Describe(call.b) << "\n";
+}
+
 void Print(std::ostream& stream, const Kernel& kernel) {
   stream << "kernel " << kernel.rows() << " x " << kernel.columns() << " over "
          << ShapeToString(kernel.dims) << "\n";
@@ -82,6 +99,7 @@ void Print(std::ostream& stream, const KernelBatch& batch) {
 }
 
 size_t HeapBytes(const MatmulCall& /*call*/) { return 0; }
+size_t HeapBytes(const StridedMatmul& /*call*/) { return 0; }
 
 size_t HeapBytes(const Kernel& kernel) {
   return kernel.instructions.capacity() * sizeof(Instruction) +

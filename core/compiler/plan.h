@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/compiler/layout.h"
 #include "core/graph/graph.h"
 
 namespace gradwire {
@@ -46,10 +47,12 @@ constexpr bool VariesByColumn(Varies varies) { return varies >= Varies::kByColum
 // Defines one value at each point of a kernel's domain, from earlier instructions.
 struct Instruction {
   enum class Kind : uint8_t {
-    kConstant,     // `scalar`
-    kPosition,     // The element number that `access` gives, as int64. It has no buffer.
-    kLoad,         // The element at `access`.
-    kGather,       // The element at `access`, moved by operands[0] * index_stride elements.
+    kConstant,  // `scalar`
+    kPosition,  // The element number that `access` gives, as int64. It has no buffer.
+    kLoad,      // The element at `access`.
+    // The element at `access`, moved by operands[0] * index_stride elements. The index doesn't vary
+    // along a dim on which `access` does.
+    kGather,
     kElementwise,  // `elementwise` of the operands.
     kRowReduce,    // `combiner` of operands[0] over all the columns of the row.
   };
@@ -163,7 +166,30 @@ struct MatmulCall {
   int result = -1;
 };
 
-using Step = std::variant<Kernel, KernelBatch, MatmulCall>;
+// Element [b][i][j] is at `offset` plus what the three layouts give for b, i and j.
+struct StridedMatrix {
+  int buffer = -1;
+  int64_t offset = 0;
+  Layout batches;
+  Layout rows;
+  Layout columns;
+};
+
+// result = a @ b in float32, with factors of any layout, such as an image's overlapping patches.
+struct StridedMatmul {
+  StridedMatrix a;
+  StridedMatrix b;
+  StridedMatrix result;
+  // Whether it adds to the result. Only then may several elements of the product share a place.
+  bool adds = false;
+
+  int64_t batch() const { return result.batches.count(); }
+  int64_t m() const { return result.rows.count(); }
+  int64_t n() const { return result.columns.count(); }
+  int64_t k() const { return a.columns.count(); }
+};
+
+using Step = std::variant<Kernel, KernelBatch, MatmulCall, StridedMatmul>;
 
 // Each output is a buffer of its own, written in full. One that was asked for in place is empty.
 struct Plan {

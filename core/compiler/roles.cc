@@ -41,7 +41,7 @@ class RoleChooser {
   void Visit(NodeId id) {
     const Node& node = graph_.node(id);
     NodeFacts& facts = facts_[id];
-    if (node.op == Op::kAssemble || node.op == Op::kScatter) {
+    if (node.op == Op::kAssemble || node.op == Op::kScatter || node.op == Op::kAddProduct) {
       // Each read is a loop of its own, and a scatter's kernel can store nothing for others.
       for (int i = 0; i < static_cast<int>(facts.reads.size()); ++i) {
         Expression loop = Over(graph_.node(node.operands[i]).type.shape);

@@ -66,6 +66,10 @@ BufferUses UsesOf(const MatmulCall& call) {
   return {{call.a.buffer, call.b.buffer}, {call.result}};
 }
 
+BufferUses UsesOf(const StridedMatmul& call) {
+  return {{call.a.buffer, call.b.buffer}, {call.result.buffer}};
+}
+
 BufferUses UsesOf(const Kernel& kernel) {
   BufferUses uses;
   for (const Instruction& instruction : kernel.instructions) {

@@ -7,6 +7,8 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/math.h"
+#include "core/compiler/affine.h"
+#include "core/compiler/axis_order.h"
 #include "core/compiler/fold.h"
 #include "core/compiler/pick.h"
 #include "core/compiler/views.h"
@@ -20,12 +22,29 @@ using Values = absl::InlinedVector<Value, 3>;
 // A running float32 total of equal terms stops growing after twice as many as this.
 constexpr int64_t kLongSum = int64_t{1} << 23;
 
+// A reduction of so few terms from memory, into so many results, is quicker term by term.
+constexpr int64_t kMaxUnrolledTerms = 4;
+constexpr int64_t kMinUnrolledResults = 4096;
+
+// A factor with no runs in memory is packed an element at a time. One copy is then the lesser evil.
+constexpr int64_t kMinCopiedFactor = int64_t{1} << 16;
+
+bool SwapsLastAxes(const Node& node) {
+  return node.op == Op::kTranspose && node.axes.back() == Count(node.axes) - 2 &&
+         std::is_sorted(node.axes.begin(), node.axes.end() - 1);
+}
+
 Value Copy(Value x) { return Apply(Elementwise::kCopy, x); }
 
 class Simplifier {
  public:
-  Simplifier(const Graph& source, Graph& graph, absl::Span<const int> written_inputs)
-      : source_(source), graph_(graph), written_inputs_(written_inputs), views_(graph) {
+  Simplifier(const Graph& source, Graph& graph, absl::Span<const int> written_inputs,
+             bool has_strided_matmul)
+      : source_(source),
+        graph_(graph),
+        written_inputs_(written_inputs),
+        has_strided_matmul_(has_strided_matmul),
+        views_(graph) {
     for (const TensorType& type : source.inputs()) inputs_.push_back(graph.AddInput(type));
     for (const IndexSite& site : source.index_sites()) graph.AddIndexSite(site);
   }
@@ -47,13 +66,27 @@ class Simplifier {
       case Op::kGather: return RebuildGather(operands[0], operands[1]);
       case Op::kScatter:
         return RebuildScatter(node.combiner, operands[0], operands[1], operands[2]);
-      case Op::kMatmul: break;
+      case Op::kMatmul: return RebuildMatmul(node, operands[0], operands[1]);
+      case Op::kRestride:
+      case Op::kAddProduct: break;
     }
-    return RebuildMatmul(node, operands[0], operands[1]);
+    throw GraphError(absl::InternalError("a graph was simplified twice"));
+  }
+
+  // The transpose of a @ b, as a product that is already in that order. A weight that is stored
+  // transposed gets its gradient so.
+  Value TransposedProduct(Value product) {
+    // Overlapping patches are read in place only as the left factor.
+    if (product.node().op != Op::kMatmul || Overlaps(product.operand(0))) return Swapped(product);
+    return Matmul(Swapped(product.operand(1)), Swapped(product.operand(0)));
   }
 
  private:
-  Value Strided(Value x) { return views_.Of(x.id()).layout.StridesFor(x.shape()) ? x : Copy(x); }
+  Value Strided(Value x) {
+    if (views_.Of(x.id()).layout.StridesFor(x.shape())) return x;
+    const std::optional<AxisOrder> order = AxisOrder::Of({x}, views_);
+    return order ? order->Undo(Copy(order->Apply(x))) : Copy(x);
+  }
 
   // Constants and iotas have no memory of their own to point a gather or a library at.
   Value Addressable(Value x) {
@@ -99,8 +132,12 @@ class Simplifier {
         varying[axis] = std::max(varying[axis], own[axis]);
       }
     }
-    for (Value& operand : operands) operand = Unwrapped(Corner(operand, varying));
-    return BroadcastTo(AddFolded(std::move(node), operands), shape);
+    for (Value& operand : operands) operand = Corner(operand, varying);
+    const std::optional<AxisOrder> order = AxisOrder::Of(operands, views_);
+    if (order) varying = order->Apply(varying);
+    for (Value& operand : operands) operand = Unwrapped(order ? order->Apply(operand) : operand);
+    const Value result = AddFolded(std::move(node), operands);
+    return BroadcastTo(order ? order->Undo(result) : result, shape);
   }
 
   Value RebuildAssemble(const Node& node, const Values& operands) {
@@ -108,15 +145,66 @@ class Simplifier {
     std::vector<Window> windows;
     for (int i = 0; i < Count(operands); ++i) {
       if (operands[i].element_count() == 0) continue;
-      pieces.push_back(Strided(operands[i]));
+      pieces.push_back(HasAxes(operands[i]) ? operands[i] : Copy(operands[i]));
       windows.push_back(node.windows[i]);
     }
     if (pieces.empty()) return Full(graph_, node.type, 0.0);
     if (pieces.size() == 1 && pieces[0].type() == node.type) {
       // It fills the result, and a window that does that is its own inverse.
-      return Slice(pieces[0], windows[0], node.type.shape);
+      return Slice(Strided(pieces[0]), windows[0], node.type.shape);
     }
-    return Assemble(node.type.shape, pieces, std::move(windows));
+    if (pieces.size() == 1) AdoptPieces(pieces, windows);
+    const std::optional<AxisOrder> order = AxisOrder::Of(pieces, views_);
+    if (!order) return Assemble(node.type.shape, pieces, std::move(windows));
+    for (Value& piece : pieces) piece = order->Apply(piece);
+    for (Window& window : windows)
+      window = {order->Apply(window.starts), order->Apply(window.steps)};
+    return order->Undo(Assemble(order->Apply(node.type.shape), pieces, std::move(windows)));
+  }
+
+  // Where the one piece is an assembly too, as a padded concatenation is, takes that one's pieces.
+  void AdoptPieces(Values& pieces, std::vector<Window>& windows) {
+    const Node& inner = Unwrapped(pieces[0]).node();
+    if (inner.op != Op::kAssemble) return;
+    const Window outer = windows[0];
+    pieces.clear();
+    for (const NodeId piece : inner.operands) pieces.emplace_back(&graph_, piece);
+    windows = inner.windows;
+    for (Window& window : windows) {
+      for (int axis = 0; axis < Count(outer.starts); ++axis) {
+        window.starts[axis] = outer.starts[axis] + window.starts[axis] * outer.steps[axis];
+        window.steps[axis] *= outer.steps[axis];
+      }
+    }
+  }
+
+  // Of a strided x.
+  Value ReduceInOrder(Combiner combiner, Value x, Dims axes) {
+    if (const std::optional<AxisOrder> order = AxisOrder::Of({x}, views_)) {
+      for (int64_t& axis : axes) axis = order->PlaceOf(axis);
+      return order->Undo(ReduceInOrder(combiner, order->Apply(x), axes));
+    }
+    int64_t terms = 1;
+    for (const int64_t axis : axes) terms *= x.shape()[axis];
+    const Op base = graph_.node(views_.Of(x.id()).base).op;
+    if (terms > kMaxUnrolledTerms || x.element_count() / terms < kMinUnrolledResults ||
+        base == Op::kElementwise || base == Op::kGather || combiner == Combiner::kProduct) {
+      return Reduce(combiner, x, axes);
+    }
+    Values parts = {x};
+    for (const int64_t axis : axes) {
+      for (const Value part : std::exchange(parts, {})) {
+        Window window{Dims(x.rank(), 0), Dims(x.rank(), 1)};
+        Shape shape = part.shape();
+        shape[axis] = 1;
+        for (; window.starts[axis] < x.shape()[axis]; ++window.starts[axis]) {
+          parts.push_back(Slice(part, window, shape));
+        }
+      }
+    }
+    Value total = parts[0];
+    for (int i = 1; i < Count(parts); ++i) total = Apply(ElementwiseOf(combiner), total, parts[i]);
+    return total;
   }
 
   Value RebuildReduce(const Node& node, Value x) {
@@ -136,7 +224,7 @@ class Simplifier {
       repeats *= x.shape()[axis] / visited[axis];
       if (visited[axis] > 1) axes.push_back(axis);
     }
-    Value result = Reduce(node.combiner, Corner(x, visited), axes);
+    Value result = ReduceInOrder(node.combiner, Corner(x, visited), axes);
     if (node.combiner == Combiner::kSum && repeats > 1) {
       // An integer count wraps in the product as it would have in the sum.
       const Value count =
@@ -152,6 +240,7 @@ class Simplifier {
   }
 
   Value RebuildGather(Value table, Value index) {
+    if (const auto view = GatherAsView(Addressable(Strided(table)), index, views_)) return *view;
     // Converting only the rows taken spares a converted copy of a whole table.
     const DType dtype = table.dtype();
     if (table.node().Is(Elementwise::kCast)) table = table.operand(0);
@@ -165,6 +254,9 @@ class Simplifier {
 
   Value RebuildScatter(Combiner combiner, Value base, Value index, Value updates) {
     if (updates.element_count() == 0) return base;
+    if (has_strided_matmul_ && combiner == Combiner::kSum) {
+      if (const auto sum = ScatterAsProduct(Strided(base), index, updates, views_)) return *sum;
+    }
     // A scatter adds one update at a time. Widening a table that is small beside them costs little.
     const bool may_stall = combiner == Combiner::kSum && base.dtype() == DType::kFloat32 &&
                            index.element_count() > std::max(kLongSum, 16 * base.shape()[0]) &&
@@ -185,15 +277,50 @@ class Simplifier {
           absl::StrCat("a matmul of ", ShapeToString(a.shape()), " by ", ShapeToString(b.shape()),
                        " has a size above the limit of 2^31 - 1")));
     }
-    const auto for_blas = [&](Value x) {
-      return AsMatrix(views_.Of(x.id()).layout, x.shape()) ? Addressable(x) : Copy(x);
-    };
-    return Matmul(for_blas(a), for_blas(b));
+    return Matmul(AsFactor(a), AsFactor(b));
   }
+
+  Value AsFactor(Value x) {
+    const Layout layout = views_.Of(x.id()).layout;
+    if (!has_strided_matmul_ || x.dtype() != DType::kFloat32) {
+      return AsMatrix(layout, x.shape()) ? Addressable(x) : Copy(x);
+    }
+    const std::optional<StridedMatrix> matrix = AsStridedMatrix(layout, x.shape());
+    if (!matrix) return Copy(x);
+    const auto has_runs = [](const Layout& axis) {
+      return axis.segments().empty() || std::abs(axis.segments().back().stride) <= 1;
+    };
+    if (has_runs(matrix->rows) || has_runs(matrix->columns) ||
+        x.element_count() < kMinCopiedFactor || Overlaps(x)) {
+      return Addressable(x);
+    }
+    // Beneath its transposes, so that the backward pass shares the copy.
+    Value beneath = x;
+    bool is_swapped = false;
+    for (; SwapsLastAxes(beneath.node()); beneath = beneath.operand(0)) is_swapped = !is_swapped;
+    return is_swapped ? Swapped(Copy(beneath)) : Copy(beneath);
+  }
+
+  bool Overlaps(Value x) {
+    const View view = views_.Of(x.id());
+    return view.layout.distinct_count() > graph_.node(view.base).type.element_count();
+  }
+
+  // With its last two axes swapped.
+  Value Swapped(Value x) {
+    Dims axes(x.rank());
+    absl::c_iota(axes, 0);
+    std::swap(axes[x.rank() - 2], axes.back());
+    return Transpose(HasAxes(x) ? x : Copy(x), axes);
+  }
+
+  // False where a reshape has cut across the steps of its memory.
+  bool HasAxes(Value x) { return views_.Of(x.id()).layout.SplitBy(x.shape()).has_value(); }
 
   const Graph& source_;
   Graph& graph_;
   absl::Span<const int> written_inputs_;
+  const bool has_strided_matmul_;
   ViewTable views_;
   std::vector<Value> inputs_;
 };
@@ -201,16 +328,27 @@ class Simplifier {
 }  // namespace
 
 SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs,
-                         absl::Span<const int> written_inputs) {
+                         absl::Span<const int> written_inputs, bool has_strided_matmul) {
   SimplifiedGraph result{std::make_unique<Graph>(), {}};
-  Simplifier simplifier(graph, *result.graph, written_inputs);
+  Simplifier simplifier(graph, *result.graph, written_inputs, has_strided_matmul);
   const std::vector<bool> live = LiveNodes(graph, outputs);
+  std::vector<int> uses(graph.size());
+  for (const Value output : outputs) ++uses[output.id()];
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (!live[id]) continue;
+    for (const NodeId operand : graph.node(id).operands) ++uses[operand];
+  }
   std::vector<Value> rebuilt(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!live[id]) continue;
+    const Node& node = graph.node(id);
     Values operands;
-    for (const NodeId operand : graph.node(id).operands) operands.push_back(rebuilt[operand]);
-    rebuilt[id] = simplifier.Rebuild(graph.node(id), std::move(operands));
+    for (const NodeId operand : node.operands) operands.push_back(rebuilt[operand]);
+    const bool swaps_product = SwapsLastAxes(node) && node.type.element_count() > 0 &&
+                               graph.node(node.operands[0]).op == Op::kMatmul;
+    rebuilt[id] = swaps_product && uses[node.operands[0]] == 1
+                      ? simplifier.TransposedProduct(operands[0])
+                      : simplifier.Rebuild(node, std::move(operands));
   }
   for (const Value output : outputs) result.outputs.push_back(rebuilt[output.id()]);
   return result;

@@ -16,10 +16,12 @@ struct SimplifiedGraph {
 // Rebuilds what `outputs` need, with the same inputs, in a cheaper form that fusion can rely on:
 //  - work on a broadcast is done before the broadcast, and constants are folded;
 //  - only outputs are empty, and no reduction is over an axis of size 1;
-//  - each operand has a plain stride for each axis, and each matmul operand suits BLAS. A kCopy
-//    node stands wherever a view couldn't.
+//  - nodes are computed in the order in which their operands lie in memory;
+//  - each operand has a plain stride for each axis, except an assembly's pieces, and each matmul's
+//    suits BLAS or a StridedMatmul. A kCopy node stands wherever a view couldn't.
 // A scatter into one of `written_inputs` keeps that base. May throw GraphError.
 SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs,
-                         absl::Span<const int> written_inputs = {});
+                         absl::Span<const int> written_inputs = {},
+                         bool has_strided_matmul = false);
 
 }  // namespace gradwire

@@ -90,6 +90,10 @@ class TaskLister {
         for (const NodeId operand : node.operands)
           facts_[views_.Of(operand).base].must_store = true;
         return;
+      case Op::kAddProduct:
+        for (const int i : {1, 2}) facts_[views_.Of(node.operands[i]).base].must_store = true;
+        facts.reads = {views_.Of(node.operands[0])};
+        return;
       case Op::kGather:
         facts_[views_.Of(node.operands[0]).base].must_store = true;
         facts.role = Role::kLazy;
@@ -155,7 +159,8 @@ class TaskLister {
       const View& base = facts_[id].reads[0];
       const Op op = graph_.node(base.base).op;
       if (views_.IsWhole(base) && uses[base.base] == 1 &&
-          (op == Op::kScatter || op == Op::kAssemble || op == Op::kMatmul)) {
+          (op == Op::kScatter || op == Op::kAssemble || op == Op::kMatmul ||
+           op == Op::kAddProduct)) {
         facts_[base.base].storage = facts_[id].storage;
       }
     }
@@ -189,6 +194,10 @@ class TaskLister {
       case Op::kReduce: return AddReduce(id);
       case Op::kAssemble: return AddAssemble(id);
       case Op::kScatter: return AddScatter(id);
+      case Op::kAddProduct:
+        AddSink(id, Sink::Kind::kStore, facts_[id].reads[0], Layout::Contiguous(CountOf(id)));
+        tasks_.push_back({.kind = Task::Kind::kMatmul, .node = id, .follows_writers = true});
+        return;
       case Op::kMatmul: tasks_.push_back({.kind = Task::Kind::kMatmul, .node = id}); return;
       default:
         if (facts_[id].role != Role::kAnchor) return;

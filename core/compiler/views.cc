@@ -10,6 +10,9 @@ namespace gradwire {
 
 std::optional<Layout> LayoutOfView(const Node& node, const Shape& shape, const Layout& layout) {
   if (node.op == Op::kReshape) return layout;
+  if (node.op == Op::kRestride) {
+    return Layout(node.windows[0].starts[0], node.type.shape, node.windows[0].steps);
+  }
   const auto axes = layout.SplitBy(shape);
   if (!axes) return std::nullopt;
 
@@ -68,6 +71,17 @@ std::optional<Matrix> AsMatrix(const Layout& layout, const Shape& shape) {
     return std::nullopt;
   }
   return matrix;
+}
+
+std::optional<StridedMatrix> AsStridedMatrix(const Layout& layout, const Shape& shape) {
+  const int64_t rows = shape[shape.size() - 2];
+  const int64_t columns = shape.back();
+  const auto axes = layout.SplitBy({ElementCount(shape) / (rows * columns), rows, columns});
+  if (!axes) return std::nullopt;
+  return StridedMatrix{.offset = layout.offset(),
+                       .batches = {0, (*axes)[0]},
+                       .rows = {0, (*axes)[1]},
+                       .columns = {0, (*axes)[2]}};
 }
 
 Value Corner(Value x, const Shape& shape) {

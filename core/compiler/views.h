@@ -32,6 +32,9 @@ Layout LayoutOfWindow(const Window& window, const Shape& sizes, const Shape& sha
 // A matmul operand of `shape` as BLAS would take it, less its buffer; nothing where it can't.
 std::optional<Matrix> AsMatrix(const Layout& layout, const Shape& shape);
 
+// The same for a StridedMatmul, which takes nearly any.
+std::optional<StridedMatrix> AsStridedMatrix(const Layout& layout, const Shape& shape);
+
 // The part of x at index 0 of each axis that `shape` has shrunk to 1.
 Value Corner(Value x, const Shape& shape);
 

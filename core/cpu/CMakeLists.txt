@@ -1,4 +1,10 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(OpenMP QUIET COMPONENTS CXX)
+if(NOT OpenMP_CXX_FOUND)
+  # Clang without a runtime of its own. Debian's oneDNN and OpenBLAS use GCC's anyway.
+  add_library(OpenMP::OpenMP_CXX INTERFACE IMPORTED GLOBAL)
+  target_compile_options(OpenMP::OpenMP_CXX INTERFACE -fopenmp-simd)
+  target_link_libraries(OpenMP::OpenMP_CXX INTERFACE gomp)
+endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(HIGHWAY REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
@@ -14,16 +20,17 @@ target_compile_definitions(gradwire_highway INTERFACE
 
 gradwire_library(gradwire_cpu
   SOURCES batch.cc cpu_device.cc executable.cc host.cc interpreter.cc lowering.cc matmul.cc
-          prefetching.cc program.cc stage_builder.cc strands.cc thread_pool.cc tiling.cc totals.cc
-          view.cc simd/conversions.cc simd/maps.cc simd/reducers.cc simd/scalar_math.cc simd/strand.cc
+          prefetching.cc product_parts.cc program.cc stage_builder.cc strands.cc
+          strided_product.cc thread_pool.cc tiling.cc totals.cc view.cc simd/conversions.cc
+          simd/maps.cc simd/products.cc simd/reducers.cc simd/scalar_math.cc simd/strand.cc
   DEPS gradwire_device
   PRIVATE_DEPS gradwire_highway PkgConfig::SLEEF PkgConfig::OPENBLAS ${DNNL_LIBRARY}
                OpenMP::OpenMP_CXX Threads::Threads
   PRECOMPILED OWN)
 
 # Highway includes each of these again for every instruction set.
-set_source_files_properties(simd/conversions.cc simd/maps.cc simd/reducers.cc simd/strand.cc
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(simd/conversions.cc simd/maps.cc simd/products.cc simd/reducers.cc
+                            simd/strand.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A value must have the same bits wherever it is computed, so the compiler may not fuse arithmetic.
 # Nothing reads floating-point flags or errno, and buffers are read as whatever type they now hold.

@@ -34,7 +34,7 @@ class CpuDevice final : public Device {
   void TrimMemory() override { resources_.memory.Trim(); }
 
   CompileOptions compile_options() const override {
-    return {.min_parallel_rows = resources_.threads.threads()};
+    return {.min_parallel_rows = resources_.threads.threads(), .has_strided_matmul = true};
   }
 
   absl::StatusOr<std::unique_ptr<Executable>> Load(Plan plan, const LoadOptions& /*options*/,

@@ -17,6 +17,7 @@
 #include "core/cpu/interpreter.h"
 #include "core/cpu/matmul.h"
 #include "core/cpu/program.h"
+#include "core/cpu/strided_product.h"
 
 namespace gradwire::cpu {
 namespace {
@@ -24,7 +25,7 @@ namespace {
 // A plan that threads would shorten by less than this runs on its caller alone, beside any others.
 constexpr double kMinSharedWork = 100 * kWorkPerMicrosecond;
 
-using LoadedStep = std::variant<TileProgram, Batch, Matmul>;
+using LoadedStep = std::variant<TileProgram, Batch, Matmul, StridedProduct>;
 
 int64_t Aligned(int64_t size_bytes) { return RoundUp(size_bytes, kBufferAlignment); }
 
@@ -76,6 +77,15 @@ class StepRunner {
     });
   }
 
+  absl::Status operator()(const StridedProduct& product) {
+    for (int round = 0; round < product.rounds(); ++round) {
+      GW_RETURN_IF_ERROR(RunParts(product.parts_in(round), [&](int part, int thread) {
+        product.RunPart(round, part, memory_.buffers, scratch_ + thread * scratch_bytes_, job_);
+      }));
+    }
+    return absl::OkStatus();
+  }
+
  private:
   template <typename RunOne>
   absl::Status RunKernelParts(int parts, const RunOne& run_one) {
@@ -90,10 +100,13 @@ class StepRunner {
   }
 
   absl::Status RunParts(int parts, ThreadPool::Task task) {
+    const auto run_if_wanted = [&](int part, int thread) {
+      if (part == 0 || job_.Check().ok()) task(part, thread);
+    };
     if (threads_ != nullptr && parts > 1) {
-      threads_->Run(parts, task);
+      threads_->Run(parts, run_if_wanted);
     } else {
-      for (int part = 0; part < parts; ++part) task(part, 0);
+      for (int part = 0; part < parts; ++part) run_if_wanted(part, 0);
     }
     return job_.Check();
   }
@@ -163,6 +176,13 @@ class CpuExecutable final : public Executable {
     const Matmul matmul(call, resources_.threads.threads());
     if (matmul.parts() > 1) shared_work_ += matmul.work();
     steps_.emplace_back(matmul);
+  }
+
+  void AddStep(const StridedMatmul& call) {
+    StridedProduct product(call, resources_.threads.threads());
+    if (product.parts_in(0) > 1) shared_work_ += product.work();
+    scratch_bytes_ = std::max(scratch_bytes_, Aligned(product.scratch_bytes()));
+    steps_.emplace_back(std::move(product));
   }
 
   int64_t TransitBytes(absl::Span<const Argument> arguments,

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kFlushInterval = 64;
 
 // A kernel that stores nothing can have 2^40 points, and take hours.
-constexpr int kStagesBetweenChecks = 4096;
+constexpr int kStagesBetweenChecks = 512;
 
 struct Abandoned {};
 

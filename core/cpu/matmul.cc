@@ -3,13 +3,9 @@
 #include <cblas.h>
 #include <dnnl.h>
 
-#include <algorithm>
 #include <array>
-#include <numeric>
 
-#include "core/base/math.h"
 #include "core/base/status.h"
-#include "core/cpu/tiling.h"
 
 // Declared here because Clang's tools can't read GCC's omp.h.
 extern "C" void omp_set_num_threads(int threads);  // NOLINT(readability-identifier-naming)
@@ -17,8 +13,6 @@ extern "C" void omp_set_num_threads(int threads);  // NOLINT(readability-identif
 namespace gradwire::cpu {
 namespace {
 
-constexpr int64_t kRowAlignment = 8;
-constexpr int64_t kColumnAlignment = 16;
 constexpr int kLongSum = 1 << 20;
 
 // A row-major matrix, or the transpose of one.
@@ -113,40 +107,10 @@ void WarmUpMatmul() {
   matmul.RunPart(0, buffers.data()).IgnoreError();  // A real product will report it.
 }
 
-Matmul::Matmul(const MatmulCall& call, int threads) : call_(call) {
-  int parts = CountParts(work(), threads);
-  batch_parts_ =
-      call.batch >= 4L * parts ? parts : static_cast<int>(std::gcd<int64_t>(call.batch, parts));
-  parts /= batch_parts_;
-
-  // Each part packs all of both factors that it needs, so the squarest blocks waste least.
-  const int64_t most_row_parts = CeilDiv(call.m, kRowAlignment);
-  const int64_t most_column_parts = CeilDiv(call.n, kColumnAlignment);
-  int64_t least_edge = call.m + call.n;
-  for (int across = 1; across <= std::min<int64_t>(parts, most_column_parts); ++across) {
-    const auto down = static_cast<int>(std::min<int64_t>(parts / across, most_row_parts));
-    const int64_t edge = CeilDiv(call.m, down) + CeilDiv(call.n, across);
-    const int gain = down * across - row_parts_ * column_parts_;
-    if (gain < 0 || (gain == 0 && edge > least_edge)) continue;
-    row_parts_ = down;
-    column_parts_ = across;
-    least_edge = edge;
-  }
-}
-
-double Matmul::work() const {
-  const auto m = static_cast<double>(call_.m);
-  const auto n = static_cast<double>(call_.n);
-  const auto k = static_cast<double>(call_.k);
-  return static_cast<double>(call_.batch) * (m * n * k + 2 * (m * k + k * n + m * n));
-}
-
 absl::Status Matmul::RunPart(int part, std::byte* const* buffers) const {
   // Both libraries ask OpenMP how many threads the calling thread may use.
   omp_set_num_threads(1);
-  const Range columns = ShareOf(call_.n, column_parts_, part % column_parts_, kColumnAlignment);
-  const Range rows = ShareOf(call_.m, row_parts_, part / column_parts_ % row_parts_, kRowAlignment);
-  const Range batches = ShareOf(call_.batch, batch_parts_, part / column_parts_ / row_parts_, 1);
+  const auto [batches, rows, columns] = parts_[part];
   return call_.dtype == DType::kFloat32
              ? MultiplyBlock<float>(call_, batches, rows, columns, buffers)
              : MultiplyBlock<double>(call_, batches, rows, columns, buffers);

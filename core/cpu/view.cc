@@ -7,6 +7,8 @@ namespace {
 
 // Shorter runs are quicker in a plain loop.
 constexpr int64_t kMinVectorRun = 12;
+constexpr int64_t kRowsAhead = 2;
+constexpr int64_t kMostPrefetched = 128;  // Elements of a row.
 
 template <typename Visitor>
 void VisitSize(int element_bytes, const Visitor& visit) {
@@ -115,6 +117,15 @@ void View::Gather(const std::byte* base, int64_t start, int64_t count, const int
     const auto* from = reinterpret_cast<const T*>(base);
     auto* to = reinterpret_cast<T*>(values);
     ForEachRun(start, count, [=, step = stride()](int64_t offset, int64_t done, int64_t length) {
+      if (step != 0 && length >= kMinVectorRun) {
+        // The rows lie anywhere, so only this can ask for them ahead of time.
+        const int64_t ahead = std::min(done + kRowsAhead * length, count - 1);
+        const T* later = from + offset + indices[ahead] * index_stride;
+        for (int64_t i = 0; i < std::min(length, kMostPrefetched); i += 64 / sizeof(T)) {
+          __builtin_prefetch(later + i * step);
+        }
+        return CopyRun(from + offset + indices[done] * index_stride, step, to + done, 1, length);
+      }
       for (int64_t i = 0; i < length; ++i) {
         to[done + i] = from[offset + i * step + indices[done + i] * index_stride];
       }

@@ -14,9 +14,9 @@ namespace gradwire {
 namespace {
 
 std::string Describe(const Node& node) {
-  static constexpr std::array kNames = {"input",     "literal", "full",      "iota",  "",
-                                        "broadcast", "reshape", "transpose", "slice", "assemble",
-                                        "reduce",    "gather",  "scatter",   "matmul"};
+  static constexpr std::array kNames = {
+      "input", "literal",  "full",   "iota",   "",        "broadcast", "reshape",  "transpose",
+      "slice", "assemble", "reduce", "gather", "scatter", "matmul",    "restride", "add_product"};
   std::string text = kNames[static_cast<int>(node.op)];
   if (node.op == Op::kElementwise) absl::StrAppend(&text, InfoOf(node.elementwise).name);
   if (node.op == Op::kInput || node.op == Op::kLiteral) absl::StrAppend(&text, " ", node.index);

@@ -56,6 +56,9 @@ enum class Op : uint8_t {
   kGather,
   kScatter,
   kMatmul,
+  // Only the compiler makes these, so no other pass has a rule for them: see compiler/affine.h.
+  kRestride,
+  kAddProduct,
 };
 
 using NodeId = int32_t;
@@ -78,10 +81,10 @@ struct Node {
   int32_t index = 0;            // kInput: which input; kLiteral: which literal; kCheckIndex: site
   Scalar scalar;                // kFull
   Dims axes;                    // kReduce: the axes, ascending; kTranspose: the permutation
-  std::vector<Window> windows;  // kSlice: one; kAssemble: one for each operand
+  std::vector<Window> windows;  // kSlice, kRestride: one; kAssemble: one for each operand
 
   bool Is(Elementwise which) const { return op == Op::kElementwise && elementwise == which; }
-  bool IsView() const { return op >= Op::kBroadcast && op <= Op::kSlice; }
+  bool IsView() const { return (op >= Op::kBroadcast && op <= Op::kSlice) || op == Op::kRestride; }
   bool operator==(const Node&) const = default;
 };
 

@@ -245,6 +245,9 @@ Array EvaluateNode(const Graph& graph, const Node& node, const Operands& operand
     case Op::kGather: return Gather(node, *operands[0], *operands[1]);
     case Op::kScatter: return Scatter(node, *operands[0], *operands[1], *operands[2]);
     case Op::kMatmul: break;
+    case Op::kRestride:
+    case Op::kAddProduct:
+      throw GraphError(absl::InternalError("the reference takes no compiled graph"));
   }
   return Matmul(node, *operands[0], *operands[1]);
 }

@@ -93,6 +93,8 @@ class Rules {
       case Op::kScatter: Scatter(); break;
       case Op::kMatmul: Matmul(); break;
       case Op::kReshape:
+      case Op::kRestride:
+      case Op::kAddProduct:
       case Op::kInput:
       case Op::kLiteral:
       case Op::kFull:

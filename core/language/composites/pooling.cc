@@ -1,6 +1,8 @@
 #include "core/language/composites/pooling.h"
 
 #include <algorithm>
+#include <numeric>
+#include <vector>
 
 #include "core/base/math.h"
 #include "core/language/composites/sliding.h"
@@ -10,6 +12,18 @@ namespace gradwire::language {
 namespace {
 
 using enum Elementwise;
+
+// A smaller window is taken a position at a time, so that pooling is one elementwise expression.
+constexpr int64_t kMaxTaps = 9;
+
+Tensor LowestLike(const Tensor& x) {
+  const DType dtype = x.value.dtype();
+  return x.With(Full(x.graph(), {dtype, {}}, Scalar::Identity(Combiner::kMax, dtype)));
+}
+
+Value Wins(Value x, Value largest) {
+  return Apply(kOr, Apply(kEqual, x, largest), Apply(kNotEqual, x, x));
+}
 
 // The windows over one shape. Each channel counts as an image of its own.
 class Pooling {
@@ -42,6 +56,7 @@ class Pooling {
     const Dims none(sliding_.rank(), 0);
     return padding_.before != none || padding_.after != none;
   }
+  const Shape& places() const { return places_; }
   int64_t window_size() const { return ElementCount(sliding_.size); }
 
   Value Windows(const Tensor& x, const Tensor& fill) const {
@@ -49,11 +64,7 @@ class Pooling {
     return Unfold(PadImages(x.With(images), padding_, fill).value, sliding_);
   }
 
-  Value WindowsOverLowest(const Tensor& x) const {
-    const DType dtype = x.value.dtype();
-    const Scalar lowest = Scalar::Identity(Combiner::kMax, dtype);
-    return Windows(x, x.With(Full(x.graph(), {dtype, {}}, lowest)));
-  }
+  Value WindowsOverLowest(const Tensor& x) const { return Windows(x, LowestLike(x)); }
 
   // Which elements of the windows are not filling. The padding that was asked for may count too.
   Value Present(Graph& graph, bool with_padding) const {
@@ -68,6 +79,30 @@ class Pooling {
     return Unfold(PadImages(all, rest, Number(graph, false)).value, sliding_);
   }
 
+  // For each position in the window, what lies there at all its places. The axes of x stay apart,
+  // so it may lie in memory in any order.
+  std::vector<Value> Taps(const Tensor& x, const Tensor& fill) const {
+    const Dims none(x.rank() - sliding_.rank(), 0);
+    const Padding padding = {Joined({none, padding_.before}), Joined({none, padding_.after})};
+    const Value padded = is_padded() ? PadWith(x, padding, fill).value : x.value;
+    Shape shape(x.shape().begin(), x.shape().end() - sliding_.rank());
+    shape = Joined({shape, places_});
+    std::vector<Value> taps;
+    for (int64_t tap = 0; tap < window_size(); ++tap) {
+      Window window{Dims(x.rank(), 0), Joined({Dims(none.size(), 1), sliding_.stride})};
+      for (int64_t axis = sliding_.rank() - 1, rest = tap; axis >= 0;
+           rest /= sliding_.size[axis--]) {
+        window.starts[none.size() + axis] = rest % sliding_.size[axis] * sliding_.dilation[axis];
+      }
+      taps.push_back(Slice(padded, window, shape));
+    }
+    return taps;
+  }
+
+  std::vector<Value> PresentTaps(Graph& graph) const {
+    return Taps({Full(graph, {DType::kBool, spatial_}, 1.0), DType::kBool}, Number(graph, false));
+  }
+
   // Each element's number in its window.
   Value Positions(Graph& graph) const { return Iota(graph, Joined({sliding_.size, {1}})); }
 
@@ -75,6 +110,13 @@ class Pooling {
     return Reduce(combiner, windows, window_axes_);
   }
   Value Finish(Value combined) const { return Reshape(combined, Joined({leading_, places_})); }
+
+  Value Sums(const Tensor& x) const {
+    const Tensor zero = Number(x.graph(), false);
+    if (window_size() > kMaxTaps) return Finish(Combine(Combiner::kSum, Windows(x, zero)));
+    const std::vector<Value> taps = Taps(x, zero);
+    return std::accumulate(taps.begin() + 1, taps.end(), taps[0]);
+  }
 
  private:
   // How far past the padding one more window reaches, if it starts before the end of x.
@@ -95,6 +137,21 @@ class Pooling {
   Dims window_axes_;
 };
 
+Value AtMaximaOfTaps(const Pooling& pooling, const Tensor& x, const Tensor& values) {
+  const std::vector<Value> taps = pooling.Taps(x, LowestLike(x));
+  const std::vector<Value> offers = pooling.Taps(values, LowestLike(values));
+  const std::vector<Value> present = pooling.PresentTaps(x.graph());
+  Value largest = taps[0];
+  for (int i = 1; i < Count(taps); ++i) largest = Apply(kMaximum, largest, taps[i]);
+  // Without padding, the last wins where no other does.
+  Value chosen = pooling.is_padded() ? FullLike(offers[0], 0) : offers.back();
+  for (int i = Count(taps) - (pooling.is_padded() ? 1 : 2); i >= 0; --i) {
+    const Value wins = Wins(taps[i], largest);
+    chosen = Select(pooling.is_padded() ? Apply(kAnd, wins, present[i]) : wins, offers[i], chosen);
+  }
+  return chosen;
+}
+
 }  // namespace
 
 // A maximum would share its derivative among ties, so the winner is found and then selected.
@@ -107,9 +164,10 @@ Tensor MaxPool(const Tensor& x, const PoolOptions& options) {
 Tensor AtMaxima(const Tensor& x, const Tensor& values, const PoolOptions& options) {
   Graph& graph = x.graph();
   const Pooling pooling(x, options);
+  if (pooling.window_size() <= kMaxTaps) return values.With(AtMaximaOfTaps(pooling, x, values));
   const Value windows = pooling.WindowsOverLowest(x);
   const Value largest = pooling.Combine(Combiner::kMax, windows);
-  Value wins = Apply(kOr, Apply(kEqual, windows, largest), Apply(kNotEqual, windows, windows));
+  Value wins = Wins(windows, largest);
   if (pooling.is_padded()) wins = Apply(kAnd, wins, pooling.Present(graph, false));
   const Value positions = pooling.Positions(graph);
   const Value first = pooling.Combine(
@@ -123,12 +181,12 @@ Tensor AvgPool(const Tensor& x, const PoolOptions& options, bool counts_padding)
   Graph& graph = x.graph();
   const Pooling pooling(x, options);
   const Tensor real = ToFloat(x);
-  const Value total = pooling.Combine(Combiner::kSum, pooling.Windows(real, Number(graph, false)));
+  const Value total = pooling.Sums(real);
   if (!pooling.is_padded() || (counts_padding && !options.ceil_mode)) {
-    return real.With(pooling.Finish(total / static_cast<double>(pooling.window_size())));
+    return real.With(total / static_cast<double>(pooling.window_size()));
   }
   const Value present = Cast(pooling.Present(graph, counts_padding), total.dtype());
-  return real.With(pooling.Finish(total / pooling.Combine(Combiner::kSum, present)));
+  return real.With(total / Reshape(pooling.Combine(Combiner::kSum, present), pooling.places()));
 }
 
 }  // namespace gradwire::language

@@ -35,6 +35,35 @@ TEST_P(DeviceTest, RandomGraphsOfManyBlocksMatchTheReference) {
   }
 }
 
+// Each layer keeps the four axes, whose order in memory the compiler is free to choose.
+TEST_P(DeviceTest, RandomChainsOfImageLayersMatchTheReference) {
+  const std::vector<std::string> layers = {"conv(y[:, :3], w, padding=1)",
+                                           "transpose(y, (0, 3, 1, 2))",
+                                           "transpose(y, (0, 2, 3, 1))",
+                                           "sin(y) * y[:, ::-1]",
+                                           "y - mean(y * y, axis=(0, 2, 3), keepdims=True)",
+                                           "softmax(y, axis=1)",
+                                           "concat([y, cos(y)], axis=1)",
+                                           "pad(concat([y[:, :2], 2 * y], axis=1), 1)[1:-1]",
+                                           "repeat(y, 2, axis=2)",
+                                           "avg_pool(y, 3, stride=1, padding=1)",
+                                           "avg_pool(y, 4, stride=1, padding=2)",
+                                           "y + sum(stack([y, y[::-1]], axis=2), axis=2)",
+                                           "y * sin(arange(y.size).reshape(y.shape))",
+                                           "y.reshape(2, y.shape[3], y.shape[1], -1)",
+                                           "y @ swapaxes(y, 2, 3) / 8"};
+  for (int seed = 0; seed < (GetParam() == "cpu" ? 150 : 6); ++seed) {
+    Random random(seed);
+    Call call = {.text = "y = x\n",
+                 .tensors = {{"x", random.Tensor(kFloat32, {2, 5, 6, 7})},
+                             {"w", random.Tensor(kFloat32, {4, 3, 3, 3}, -0.3, 0.3)}},
+                 .by = {"x", "w"}};
+    for (int i = 0; i < 5; ++i) call.text += "y = " + random.Pick(layers) + "\n";
+    call.text += "loss = sum(y * y)";
+    EXPECT_TRUE(MatchesReference(device(), call)) << "seed " << seed;
+  }
+}
+
 TEST_P(DeviceTest, RandomGraphsInBatchesMatchTheReference) {
   const int count = GetParam() == "cpu" ? 1500 : 30;
   for (int seed = 0; seed < count; ++seed) {
