@@ -8,6 +8,10 @@ include(cmake/targets.cmake)
 
 find_package(Threads REQUIRED)
 find_package(absl REQUIRED)
+if(absl_VERSION GREATER 20220623)
+  # Later releases deprecate names for which Debian 12's has no replacement.
+  list(APPEND GRADWIRE_WARNINGS -Wno-deprecated-declarations -Wno-error=unused-result)
+endif()
 include(cmake/cuda_headers.cmake)
 include(cmake/precompiled_headers.cmake)
 

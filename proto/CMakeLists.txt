@@ -3,12 +3,13 @@
 find_package(Protobuf CONFIG QUIET GLOBAL)
 if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED GLOBAL)
+  set(old_headers <google/protobuf/map_field_inl.h>)
 endif()
 find_package(gRPC CONFIG REQUIRED GLOBAL)
 
 gradwire_precompiled(gradwire_rpc_headers
   <google/protobuf/generated_message_reflection.h> <google/protobuf/map_entry.h>
-  <google/protobuf/map_field_inl.h> <google/protobuf/message.h> <grpcpp/grpcpp.h>)
+  ${old_headers} <google/protobuf/message.h> <grpcpp/grpcpp.h>)
 target_link_libraries(gradwire_rpc_headers PRIVATE gRPC::grpc++ protobuf::libprotobuf)
 
 set(protos algebra batch computation derivatives diagnosis errors gradients graph info jacobian
