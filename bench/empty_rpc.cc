@@ -9,16 +9,48 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
-#include "gradwire/v1/service.grpc.pb.h"
 
 namespace gradwire::bench {
 namespace {
+
+constexpr int64_t kChunkBytes = 1 << 20;
+
+absl::Status ToStatus(const grpc::Status& status) {
+  return status.ok() ? absl::OkStatus() : absl::UnavailableError(status.error_message());
+}
+
+template <typename Message, typename Stream>
+void WriteChunks(int64_t size_bytes, Stream& stream) {
+  Message message;
+  message.set_chunk(std::string(kChunkBytes, 1));
+  while (size_bytes > 0 && stream.Write(message)) size_bytes -= kChunkBytes;
+}
+
+template <typename Message, typename Stream>
+void ReadToTheEnd(Stream& stream) {
+  for (Message message; stream.Read(&message);) {
+  }
+}
 
 class EmptyService final : public v1::GradwireService::Service {
  public:
   grpc::Status GetServerInfo(grpc::ServerContext* /*context*/,
                              const v1::GetServerInfoRequest* /*request*/,
                              v1::GetServerInfoResponse* /*response*/) override {
+    return grpc::Status::OK;
+  }
+
+  grpc::Status Upload(grpc::ServerContext* /*context*/,
+                      grpc::ServerReader<v1::UploadRequest>* stream,
+                      v1::UploadResponse* /*response*/) override {
+    ReadToTheEnd<v1::UploadRequest>(*stream);
+    return grpc::Status::OK;
+  }
+
+  // The size comes in place of the handle.
+  grpc::Status Download(grpc::ServerContext* /*context*/, const v1::DownloadRequest* request,
+                        grpc::ServerWriter<v1::DownloadResponse>* stream) override {
+    WriteChunks<v1::DownloadResponse>(std::stoll(request->set()), *stream);
     return grpc::Status::OK;
   }
 };
@@ -38,7 +70,7 @@ class EmptyService final : public v1::GradwireService::Service {
 
 }  // namespace
 
-absl::StatusOr<std::function<absl::Status()>> StartEmptyRpc() {
+absl::StatusOr<EmptyServer> EmptyServer::Start() {
   std::array<int, 2> port_pipe{};
   if (pipe(port_pipe.data()) != 0) return absl::InternalError("cannot make a pipe");
   if (fork() == 0) Serve(port_pipe[1]);
@@ -48,14 +80,34 @@ absl::StatusOr<std::function<absl::Status()>> StartEmptyRpc() {
   close(port_pipe[0]);
   if (!started) return absl::InternalError("the empty server did not start");
 
-  std::shared_ptr stub = v1::GradwireService::NewStub(
+  EmptyServer server;
+  server.stub_ = v1::GradwireService::NewStub(
       grpc::CreateChannel(absl::StrCat("127.0.0.1:", port), grpc::InsecureChannelCredentials()));
-  return [stub] {
-    grpc::ClientContext context;
-    v1::GetServerInfoResponse response;
-    const grpc::Status status = stub->GetServerInfo(&context, {}, &response);
-    return status.ok() ? absl::OkStatus() : absl::UnavailableError(status.error_message());
-  };
+  return server;
+}
+
+absl::Status EmptyServer::Call() const {
+  grpc::ClientContext context;
+  v1::GetServerInfoResponse response;
+  return ToStatus(stub_->GetServerInfo(&context, {}, &response));
+}
+
+absl::Status EmptyServer::Upload(int64_t size_bytes) const {
+  grpc::ClientContext context;
+  v1::UploadResponse response;
+  const auto stream = stub_->Upload(&context, &response);
+  WriteChunks<v1::UploadRequest>(size_bytes, *stream);
+  stream->WritesDone();
+  return ToStatus(stream->Finish());
+}
+
+absl::Status EmptyServer::Download(int64_t size_bytes) const {
+  grpc::ClientContext context;
+  v1::DownloadRequest request;
+  request.set_set(absl::StrCat(size_bytes));
+  const auto stream = stub_->Download(&context, request);
+  ReadToTheEnd<v1::DownloadResponse>(*stream);
+  return ToStatus(stream->Finish());
 }
 
 }  // namespace gradwire::bench

@@ -1,15 +1,28 @@
 #pragma once
 
-#include <functional>
+#include <cstdint>
+#include <memory>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "gradwire/v1/service.grpc.pb.h"
 
 namespace gradwire::bench {
 
-// Starts a gRPC server that does no work, in a child process that ends with this one, and returns
-// a function that makes one call to it: the floor under any call's time. It forks, so call it
-// before any other use of gRPC or threads.
-absl::StatusOr<std::function<absl::Status()>> StartEmptyRpc();
+// A gRPC server that does no work, in a child process that ends with this one: the floor under any
+// call's time.
+class EmptyServer {
+ public:
+  // It forks, so call it before any other use of gRPC or threads.
+  static absl::StatusOr<EmptyServer> Start();
+
+  absl::Status Call() const;
+  // Streams of 1 MiB chunks, which neither side keeps.
+  absl::Status Upload(int64_t size_bytes) const;
+  absl::Status Download(int64_t size_bytes) const;
+
+ private:
+  std::shared_ptr<v1::GradwireService::Stub> stub_;
+};
 
 }  // namespace gradwire::bench

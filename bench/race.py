@@ -25,7 +25,10 @@ class Result:
     error: str | None = None
     first_ms: float | None = None
     warm_ms: float | None = None
+    quartiles_ms: tuple[float, float] | None = None
     calls: int = 0
+    # Resident memory of the host during the first calls, beyond what the tensors took.
+    peak_mib: float | None = None
     # From the first peer that gave an answer. None for that peer, and where there is none.
     difference: float | None = None
     # As Gradwire's server reports them.
@@ -46,26 +49,51 @@ def difference(actual: Tensors, expected: Tensors) -> float:
     return worst
 
 
+def load_request(name: str, workload: Workload, folder: Path) -> dict[str, Any]:
+    request: dict[str, Any] = {
+        "name": name,
+        "kind": workload.kind,
+        "text": workload.text,
+        "model": "",
+    }
+    for group, tensors in ("params", workload.params), ("inputs", workload.inputs):
+        (folder / group).mkdir()
+        request[group] = write_tensors(tensors, folder / group)
+    if workload.model:
+        request["model"] = str(folder / "model.onnx")
+        Path(request["model"]).write_bytes(workload.model)
+    return request
+
+
+def first_answer(worker: Worker, request: dict[str, Any], result: Result) -> Tensors:
+    worker.ask("load", **request)
+    worker.forget_peak_memory()
+    loaded_bytes = worker.memory_bytes("VmRSS")
+    result.first_ms = worker.ask("first")["first_ms"]
+    worker.ask("time", seconds=0, min_calls=MIN_CALLS_PER_ROUND)
+    result.peak_mib = (worker.memory_bytes("VmHWM") - loaded_bytes) / 2**20
+    with tempfile.TemporaryDirectory() as folder:
+        answer = read_tensors(worker.ask("answer", folder=folder)["files"])
+    if "offsets" not in answer:
+        return answer
+    row_sizes = np.diff(answer["offsets"])
+    dense = np.zeros((len(row_sizes), len(row_sizes)), np.float32)
+    dense[np.arange(len(row_sizes)).repeat(row_sizes), answer["indices"]] = answer["values"]
+    return {"jacobian": dense}
+
+
 def load_and_check(name: str, workload: Workload, workers: dict[str, Worker]) -> dict[str, Result]:
     results = {contender: Result() for contender in workers}
     reference: tuple[str, Tensors] | None = None
-    with tempfile.TemporaryDirectory() as tensors, tempfile.TemporaryDirectory() as answers:
-        request = {
-            "name": name,
-            "text": workload.text,
-            "params": write_tensors(workload.params, Path(tensors)),
-            "inputs": write_tensors(workload.inputs, Path(tensors)),
-            "results": answers,
-        }
+    with tempfile.TemporaryDirectory() as folder:
+        request = load_request(name, workload, Path(folder))
         for contender in (*(peer for peer in PEERS if peer in workers), GRADWIRE):
             result = results[contender]
             try:
-                reply = workers[contender].ask("load", **request)
+                answer = first_answer(workers[contender], request, result)
             except WorkerError as error:
                 result.error = str(error)
                 continue
-            result.first_ms = reply["first_ms"]
-            answer = read_tensors(reply["results"])
             if reference is None:
                 reference = contender, answer
                 continue
@@ -99,9 +127,10 @@ def race(
 
     for contender, sample in samples.items():
         result = results[contender]
-        result.warm_ms = statistics.median(sample["call_ms"])
+        low, result.warm_ms, high = statistics.quantiles(sample["call_ms"])
+        result.quartiles_ms = low, high
         result.calls = len(sample["call_ms"])
-        if contender == GRADWIRE:
+        if sample["launches"]:
             result.compute_ms = statistics.median(sample["compute_ms"])
             result.launches = max(sample["launches"])
     return results

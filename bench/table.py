@@ -1,17 +1,30 @@
 """The table that the benchmark prints, a row at a time."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from bench.race import Result
 from bench.workers import EMPTY_RPC, GRADWIRE
 
 LEGEND = """\
 Medians of warm calls, in ms. Gradwire's include the round trip; compute is the server's part.
-ratio: Gradwire over the fastest peer. first: the first call. differs: from a peer's answer."""
+spread: between Gradwire's quartiles. ratio: Gradwire over the fastest peer. /floor: over the least
+time of the work. first: the first call. MiB: peak memory. differs: from a peer's answer."""
+
+DETAILS = [
+    "spread",
+    "ratio",
+    "/floor",
+    "compute",
+    "launches",
+    EMPTY_RPC,
+    "first",
+    "MiB",
+    "eager-MiB",
+]
 
 
 def format_row(first: str, cells: Sequence[str]) -> str:
-    return first.ljust(10) + "".join(cell.rjust(10) for cell in cells)
+    return first.ljust(12) + "".join(cell.rjust(10) for cell in cells)
 
 
 def format_number(value: float | None) -> str:
@@ -21,24 +34,46 @@ def format_number(value: float | None) -> str:
 
 
 def header(peers: Sequence[str]) -> str:
-    details = ["ratio", "compute", "launches", EMPTY_RPC, "first", "differs"]
-    return format_row("workload", ["batch", GRADWIRE, *peers, *details])
+    return format_row("workload", ["batch", GRADWIRE, *peers, *DETAILS, "differs"])
 
 
-def row(name: str, batch: int, results: dict[str, Result], peers: Sequence[str]) -> str:
+def row(name: str, figures: dict[str, Any], peers: Sequence[str]) -> str:
+    ours = figures[GRADWIRE]
+
     def warm(contender: str) -> str:
-        return "failed" if results[contender].error else format_number(results[contender].warm_ms)
+        result = figures.get(contender, {})
+        return "failed" if result.get("error") else format_number(result.get("warm_ms"))
 
-    ours = results[GRADWIRE]
-    fastest_ms = min(filter(None, (results[peer].warm_ms for peer in peers)), default=None)
+    def over(key: str) -> str:
+        return format_number(
+            ours["warm_ms"] / figures[key] if ours["warm_ms"] and figures[key] else None
+        )
+
+    quartiles = ours["quartiles_ms"]
     cells = [
-        str(batch),
+        str(figures["batch"]),
         *map(warm, [GRADWIRE, *peers]),
-        f"{ours.warm_ms / fastest_ms:.2f}" if ours.warm_ms and fastest_ms else "-",
-        format_number(ours.compute_ms),
-        format_number(ours.launches),
+        f"{(quartiles[1] - quartiles[0]) / ours['warm_ms']:.0%}" if quartiles else "-",
+        over("fastest_peer_ms"),
+        over("floor_ms"),
+        format_number(ours["compute_ms"]),
+        format_number(ours["launches"]),
         warm(EMPTY_RPC),
-        format_number(ours.first_ms),
-        "unchecked" if ours.difference is None else f"{ours.difference:.0e}",
+        format_number(ours["first_ms"]),
+        format_number(ours["peak_mib"]),
+        format_number(figures.get("eager", {}).get("peak_mib")),
+        "unchecked" if ours["difference"] is None else f"{ours['difference']:.0e}",
     ]
     return format_row(name, cells)
+
+
+def service_lines(report: dict[str, Any]) -> list[str]:
+    lines = [
+        f"{count:2} clients: {it['calls_per_s']:.0f} calls a second, "
+        f"p50 {it['p50_ms']:.2f} ms, p99 {it['p99_ms']:.2f} ms"
+        for count, it in report["clients"].items()
+    ]
+    return lines + [
+        f"{way}: {it[GRADWIRE]:.2f} GB/s, where a bare stream has {it[EMPTY_RPC]:.2f}"
+        for way, it in report["transfers"].items()
+    ]

@@ -2,24 +2,16 @@
 
 import argparse
 import math
-import re
 import sys
 import time
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 
 import gradwire
-from bench.workers import Server
+from bench.workers import Server, memory_bytes
 
 GIB = 2**30
-
-
-def memory_bytes(process: int | str, field: str) -> int:
-    """VmRSS is what the process holds now, and VmHWM the most that it has held."""
-    status = Path(f"/proc/{process}/status").read_text()
-    return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", status)[0])
 
 
 def round_trip(size_bytes: int, device: str) -> bool:

@@ -1,18 +1,17 @@
 // gradwire-bench-worker ADDRESS|empty-rpc: times calls to the server at ADDRESS, or to a gRPC
 // server that does nothing. It answers the commands that bench/workers.py lists.
-#include <algorithm>
-#include <array>
 #include <fstream>
 #include <functional>
+#include <future>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <optional>
-#include <sstream>
 #include <string>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "bench/empty_rpc.h"
+#include "bench/loaded_workload.h"
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "gradwire/client.h"
@@ -22,25 +21,6 @@ namespace {
 
 using Json = nlohmann::json;
 using Handler = std::function<absl::StatusOr<Json>(const Json& request)>;
-
-absl::StatusOr<client::NamedTensors> ReadTensors(const Json& files) {
-  constexpr std::array kDtypes = {client::Dtype::kFloat32, client::Dtype::kInt64};
-  client::NamedTensors tensors;
-  for (const Json& file : files) {
-    const std::string path = file.at("path");
-    const std::string dtype_name = file.at("dtype");
-    const auto* dtype = std::find_if(kDtypes.begin(), kDtypes.end(), [&](client::Dtype candidate) {
-      return client::DtypeName(candidate) == dtype_name;
-    });
-    std::ostringstream bytes;
-    if (dtype == kDtypes.end() || !(bytes << std::ifstream(path, std::ios::binary).rdbuf())) {
-      return absl::InvalidArgumentError(absl::StrCat("cannot read ", path, " as ", dtype_name));
-    }
-    tensors.emplace_back(file.at("name"),
-                         client::Tensor(*dtype, file.at("shape"), std::move(bytes).str()));
-  }
-  return tensors;
-}
 
 absl::StatusOr<Json> WriteTensors(const client::GradientMap& tensors, const std::string& folder) {
   Json files = Json::array();
@@ -75,79 +55,115 @@ absl::StatusOr<Json> TimeCalls(const Json& request, const std::function<absl::St
 
 class GradwireWorker {
  public:
-  explicit GradwireWorker(client::Client client) : client_(std::move(client)) {}
+  GradwireWorker(std::string address, client::Client client)
+      : address_(std::move(address)), client_(std::move(client)) {}
 
   absl::StatusOr<Json> operator()(const Json& request) {
-    if (request.at("command") == "describe") return Describe();
-    return request.at("command") == "load" ? Load(request) : Time(request);
+    const std::string command = request.at("command");
+    if (command == "describe") return Describe();
+    if (command == "first") return First();
+    if (command == "answer") return Answer(request.at("folder"));
+    if (command == "time") return Time(request);
+    if (command == "crowd") return Crowd(request);
+    if (command == "transfer") return Transfer(request.at("bytes"));
+    GW_ASSIGN_OR_RETURN(workload_, LoadWorkload(client_, request));
+    return Json::object();
   }
 
  private:
-  struct Workload {
-    client::Graph graph;
-    client::Bindings params;
-    client::Bindings inputs;
-
-    // The gradient stays on the server. Once the result is dropped, the next call releases it.
-    absl::StatusOr<client::GradientResult> Call() const { return graph.Gradient(params, inputs); }
-  };
-
   absl::StatusOr<Json> Describe() const {
     GW_ASSIGN_OR_RETURN(const client::ServerInfo info, client_.Info());
     return Json{{"version", absl::StrCat(info.version, " on ", info.device_description)}};
   }
 
-  absl::StatusOr<client::Parameters> Upload(const Json& files) const {
-    GW_ASSIGN_OR_RETURN(const client::NamedTensors tensors, ReadTensors(files));
-    return client_.CreateParameters(tensors);
+  absl::StatusOr<Json> First() const {
+    Stopwatch stopwatch;
+    GW_RETURN_IF_ERROR(workload_.call().status());
+    return Json{{"first_ms", stopwatch.Lap() * 1e3}};
   }
 
-  absl::StatusOr<Json> Load(const Json& request) {
-    workload_.reset();
-    GW_ASSIGN_OR_RETURN(client::Parameters params, Upload(request.at("params")));
-    GW_ASSIGN_OR_RETURN(client::Parameters inputs, Upload(request.at("inputs")));
-    GW_ASSIGN_OR_RETURN(client::Graph graph, client_.CreateGraph(request.at("text")));
-    workload_ = {std::move(graph), std::move(params), std::move(inputs)};
-
-    Stopwatch stopwatch;
-    GW_ASSIGN_OR_RETURN(const client::GradientResult result, workload_->Call());
-    const double first_ms = stopwatch.Lap() * 1e3;
-
-    GW_ASSIGN_OR_RETURN(client::GradientMap answer, result.grads.at(0).Fetch());
-    answer.emplace("loss", result.outputs.at("loss"));
-    GW_ASSIGN_OR_RETURN(const Json files, WriteTensors(answer, request.at("results")));
-    return Json{{"first_ms", first_ms}, {"results", files}};
+  absl::StatusOr<Json> Answer(const std::string& folder) const {
+    GW_ASSIGN_OR_RETURN(const client::GradientMap answer, workload_.answer());
+    GW_ASSIGN_OR_RETURN(const Json files, WriteTensors(answer, folder));
+    return Json{{"files", files}};
   }
 
   absl::StatusOr<Json> Time(const Json& request) const {
-    Json compute_ms;
-    Json launches;
+    Json compute_ms = Json::array();
+    Json launches = Json::array();
     auto call = [&]() -> absl::Status {
-      GW_ASSIGN_OR_RETURN(const client::GradientResult result, workload_.value().Call());
-      compute_ms.push_back(result.stats.compute_seconds * 1e3);
-      launches.push_back(result.stats.launches);
+      GW_ASSIGN_OR_RETURN(const std::optional<client::Stats> stats, workload_.call());
+      if (!stats) return absl::OkStatus();
+      compute_ms.push_back(stats->compute_seconds * 1e3);
+      launches.push_back(stats->launches);
       return absl::OkStatus();
     };
     GW_ASSIGN_OR_RETURN(const Json call_ms, TimeCalls(request, call));
     return Json{{"call_ms", call_ms}, {"compute_ms", compute_ms}, {"launches", launches}};
   }
 
+  absl::StatusOr<Json> Crowd(const Json& request) const {
+    std::vector<LoadedWorkload> workloads(request.at("clients").get<size_t>());
+    for (LoadedWorkload& workload : workloads) {
+      GW_ASSIGN_OR_RETURN(const client::Client own, client::Client::Connect(address_));
+      GW_ASSIGN_OR_RETURN(workload, LoadWorkload(own, request));
+    }
+    Stopwatch stopwatch;
+    std::vector<std::future<absl::StatusOr<Json>>> loops;
+    loops.reserve(workloads.size());
+    for (const LoadedWorkload& workload : workloads) {
+      loops.push_back(std::async(std::launch::async, [&] {
+        return TimeCalls(request, [&] { return workload.call().status(); });
+      }));
+    }
+    for (const auto& loop : loops) loop.wait();
+    Json reply = {{"seconds", stopwatch.Lap()}, {"call_ms", Json::array()}};
+    for (auto& loop : loops) {
+      GW_ASSIGN_OR_RETURN(const Json call_ms, loop.get());
+      reply["call_ms"].insert(reply["call_ms"].end(), call_ms.begin(), call_ms.end());
+    }
+    return reply;
+  }
+
+  absl::StatusOr<Json> Transfer(int64_t size_bytes) const {
+    client::NamedTensors tensors;
+    tensors.emplace_back(
+        "x", client::Tensor(client::Dtype::kUint8, {size_bytes}, std::string(size_bytes, 1)));
+    Stopwatch stopwatch;
+    GW_ASSIGN_OR_RETURN(const client::Parameters params, client_.CreateParameters(tensors));
+    const double upload_ms = stopwatch.Lap() * 1e3;
+    GW_ASSIGN_OR_RETURN(const client::TensorMap fetched, params.Fetch());
+    const double download_ms = stopwatch.Lap() * 1e3;
+    if (fetched.at("x").bytes() != tensors[0].second.bytes()) {
+      return absl::DataLossError("a tensor came back changed");
+    }
+    return Json{{"upload_ms", upload_ms}, {"download_ms", download_ms}};
+  }
+
+  std::string address_;
   client::Client client_;
-  std::optional<Workload> workload_;
+  LoadedWorkload workload_;
 };
 
-absl::StatusOr<Handler> MakeEmptyRpcWorker() {
-  GW_ASSIGN_OR_RETURN(auto call, StartEmptyRpc());
-  return [call](const Json& request) -> absl::StatusOr<Json> {
-    GW_ASSIGN_OR_RETURN(const Json call_ms, TimeCalls(request, call));
+absl::StatusOr<Json> AnswerForEmptyServer(const EmptyServer& server, const Json& request) {
+  if (request.at("command") == "time") {
+    GW_ASSIGN_OR_RETURN(const Json call_ms, TimeCalls(request, [&] { return server.Call(); }));
     return Json{{"call_ms", call_ms}};
-  };
+  }
+  Stopwatch stopwatch;
+  GW_RETURN_IF_ERROR(server.Upload(request.at("bytes")));
+  const double upload_ms = stopwatch.Lap() * 1e3;
+  GW_RETURN_IF_ERROR(server.Download(request.at("bytes")));
+  return Json{{"upload_ms", upload_ms}, {"download_ms", stopwatch.Lap() * 1e3}};
 }
 
 absl::StatusOr<Handler> MakeWorker(const std::string& target) {
-  if (target == "empty-rpc") return MakeEmptyRpcWorker();
+  if (target == "empty-rpc") {
+    GW_ASSIGN_OR_RETURN(const EmptyServer server, EmptyServer::Start());
+    return std::bind_front(AnswerForEmptyServer, server);
+  }
   GW_ASSIGN_OR_RETURN(client::Client client, client::Client::Connect(target));
-  return GradwireWorker(std::move(client));
+  return GradwireWorker(target, std::move(client));
 }
 
 absl::Status AnswerCommands(const std::string& target) {

@@ -1,14 +1,19 @@
 """Each contender is a worker process that answers a line of JSON with a line of JSON.
 
-describe                                      -> version
-load (name, text, params, inputs, results)    -> first_ms, results (files put in that folder)
-time (seconds, min_calls)                     -> call_ms; for Gradwire also compute_ms, launches
-measure_copy (PyTorch on a GPU)               -> bytes_per_second
+describe                                       -> version
+load (name, kind, text, model, params, inputs)
+first                                          -> first_ms
+answer (folder)                                -> files, which it puts in that folder
+time (seconds, min_calls)                      -> call_ms; for Gradwire also compute_ms, launches
+measure_limits (size, count), for a peer       -> gflop_per_s, gb_per_s
+crowd (clients, seconds), for Gradwire         -> call_ms, seconds
+transfer (bytes), also for the empty server    -> upload_ms, download_ms
 
 A worker that fails says why on standard error, and exits.
 """
 
 import json
+import re
 import select
 import subprocess
 import sys
@@ -24,11 +29,18 @@ GRADWIRE = "gradwire"
 EMPTY_RPC = "empty-rpc"
 PEERS = ("eager", "compile", "jax")
 
-REPLY_TIMEOUT_SECONDS = 120
+# torch.compile can take minutes for a real model.
+REPLY_TIMEOUT_SECONDS = 600
 
 
 class WorkerError(Exception):
     pass
+
+
+def memory_bytes(process: int | str, field: str) -> int:
+    """VmRSS is what the process holds now, and VmHWM the most that it has held."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", status)[0])
 
 
 class Process:
@@ -37,6 +49,7 @@ class Process:
         self._process = subprocess.Popen(
             command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
         )
+        self.pid = self._process.pid
 
     def ask(self, request: dict[str, Any]) -> Any:
         assert self._process.stdin
@@ -69,7 +82,6 @@ class Server(Process):
     def __init__(self, device: str) -> None:
         listen = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
         super().__init__(BIN / "gradwire-server", *listen, f"--device={device}")
-        self.pid = self._process.pid
 
     def address(self) -> str:
         """Waits for the server to start. Call it once."""
@@ -93,6 +105,14 @@ class Worker:
             sys.stderr.writelines(process.log() for process in self._processes)
             self.close()
             raise WorkerError(str(error)) from error
+
+    def memory_bytes(self, field: str) -> int:
+        """Of the process that computes."""
+        return memory_bytes(self._processes[0].pid, field)
+
+    def forget_peak_memory(self) -> None:
+        with suppress(OSError):  # Some sandboxes lack it, and the peak then includes the loading.
+            Path(f"/proc/{self._processes[0].pid}/clear_refs").write_text("5")
 
     def close(self) -> None:
         while self._processes:

@@ -4,22 +4,11 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from bench.peers.peer import Call, Peer
 from bench.tensor_files import read_tensors, write_tensors
-from bench.workloads import Tensors
-
-
-class Peer(Protocol):
-    version: str
-
-    def prepare(self, name: str, params: Tensors, inputs: Tensors) -> Callable[[], Any]:
-        """Moves the tensors to the device. The call returns once the device has finished."""
-
-    def fetch(self, result: Any, params: Tensors) -> Tensors:
-        """A call's loss, and its gradients under their parameters' names."""
 
 
 def make_peer(name: str, device: str) -> Peer:
@@ -34,7 +23,7 @@ def make_peer(name: str, device: str) -> Peer:
     return TorchPeer(device, compiled=name == "compile")
 
 
-def timed(call: Callable[[], Any]) -> tuple[float, Any]:
+def timed(call: Call) -> tuple[float, list[Any]]:
     start = time.perf_counter()
     result = call()
     return (time.perf_counter() - start) * 1e3, result
@@ -47,12 +36,17 @@ class Commands:
     def describe(self) -> dict[str, Any]:
         return {"version": self._peer.version}
 
-    def load(self, name: str, results: str, **workload: Any) -> dict[str, Any]:
-        params = read_tensors(workload["params"])
-        self._call = self._peer.prepare(name, params, read_tensors(workload["inputs"]))
-        first_ms, result = timed(self._call)
-        files = write_tensors(self._peer.fetch(result, params), Path(results))
-        return {"first_ms": first_ms, "results": files}
+    def load(self, name: str, **workload: Any) -> dict[str, Any]:
+        tensors = (read_tensors(workload[group]) for group in ("params", "inputs"))
+        self._call, self._names = self._peer.prepare(name, *tensors)
+        return {}
+
+    def first(self) -> dict[str, Any]:
+        return {"first_ms": timed(self._call)[0]}
+
+    def answer(self, folder: str) -> dict[str, Any]:
+        named = dict(zip(self._names, map(self._peer.to_numpy, self._call()), strict=True))
+        return {"files": write_tensors(named, Path(folder))}
 
     def time(self, seconds: float, min_calls: int) -> dict[str, Any]:
         call_ms: list[float] = []
@@ -61,10 +55,14 @@ class Commands:
             call_ms.append(timed(self._call)[0])
         return {"call_ms": call_ms}
 
-    def measure_copy(self) -> dict[str, Any]:
-        from bench.peers.torch_peer import copy_bytes_per_second
-
-        return {"bytes_per_second": copy_bytes_per_second()}
+    def measure_limits(self, size: int, count: int) -> dict[str, Any]:
+        multiply_ms, copy_ms = (
+            min(timed(call)[0] for _ in range(8)) for call in self._peer.prepare_limits(size, count)
+        )
+        return {
+            "gflop_per_s": 2 * size**3 / multiply_ms / 1e6,
+            "gb_per_s": 8 * count / copy_ms / 1e6,
+        }
 
 
 def main(name: str, device: str) -> None:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bench.peers.peer import Call, Prepared
 from bench.workloads import Tensors
 
 
@@ -35,9 +36,53 @@ def mlp(x: Array, y: Array, **params: Array) -> Array:
     return -jnp.mean(jnp.take_along_axis(log_probabilities, y[:, None], axis=1))
 
 
+def embedding(table: Array, w: Array, ids: Array, y: Array) -> Array:
+    return jnp.mean((table[ids].mean(axis=1) @ w - y) ** 2)
+
+
+def transformer(x: Array, **params: Array) -> Array:
+    def norm(h: Array, layer: int) -> Array:
+        return jax.nn.standardize(h, epsilon=1e-5) * params[f"g{layer}"] + params[f"c{layer}"]
+
+    t = (norm(x, 1) @ params["wqkv"]).reshape(len(x), 128, 3, 4, 64)
+    a = jax.nn.dot_product_attention(t[:, :, 0], t[:, :, 1], t[:, :, 2], is_causal=True)
+    h = x + a.reshape(x.shape) @ params["wo"]
+    wide = jax.nn.gelu(norm(h, 2) @ params["w1"], approximate=False)
+    return jnp.mean((h + wide @ params["w2"]) ** 2)
+
+
+def unet(x: Array, y: Array, **params: Array) -> Array:
+    def conv(images: Array, name: str) -> Array:
+        return jax.lax.conv(images, params[name], (1, 1), "SAME")
+
+    skip = jax.nn.relu(conv(x, "k1"))
+    window = (1, 1, 2, 2)
+    pooled = jax.lax.reduce_window(skip, -jnp.inf, jax.lax.max, window, window, "VALID")
+    up = jax.nn.relu(conv(pooled, "k2")).repeat(2, axis=2).repeat(2, axis=3)
+    return jnp.mean((conv(jax.nn.relu(conv(jnp.concat([skip, up], axis=1), "k3")), "k4") - y) ** 2)
+
+
+def mix_and_clip(a: dict[str, Array], b: dict[str, Array]) -> list[Array]:
+    mixed = [0.75 * a[key] + 0.25 * b[key] for key in a]
+    scale = jnp.minimum(1, jax.lax.rsqrt(sum(jnp.sum(x * x) for x in mixed)))
+    return [x * scale for x in mixed]
+
+
+def brusselator(u: Array) -> Array:
+    d = sum(jnp.roll(u, shift, axis) for shift in (1, -1) for axis in (1, 2)) - 4 * u
+    r = u[0] ** 2 * u[1]
+    return 10 * d + jnp.stack([1 + r - 4.4 * u[0], 3.4 * u[0] - r])
+
+
 LOSSES: dict[str, Callable[..., Array]] = {
-    loss.__name__: loss for loss in (gaussian, flat, broadcast, policy, mlp)
+    loss.__name__: loss
+    for loss in (gaussian, flat, broadcast, policy, embedding, mlp, transformer, unet)
 }
+
+
+def compiled(function: Callable[..., list[Array]], *arguments: Any) -> Call:
+    step, on_device = jax.jit(function), jax.block_until_ready(jax.device_put(arguments))
+    return lambda: jax.block_until_ready(step(*on_device))
 
 
 class JaxPeer:
@@ -47,11 +92,26 @@ class JaxPeer:
         jax.config.update("jax_default_matmul_precision", "highest")
         self.version = f"JAX {jax.__version__}"
 
-    def prepare(self, name: str, params: Tensors, inputs: Tensors) -> Callable[[], Any]:
-        step = jax.jit(jax.value_and_grad(lambda params, inputs: LOSSES[name](**params, **inputs)))
-        on_device = jax.block_until_ready(jax.device_put((params, inputs)))
-        return lambda: jax.block_until_ready(step(*on_device))
+    def prepare(self, name: str, params: Tensors, inputs: Tensors) -> Prepared:
+        def differentiate(params: dict[str, Array], inputs: dict[str, Array]) -> list[Array]:
+            loss, gradients = jax.value_and_grad(lambda it: LOSSES[name](**it, **inputs))(params)
+            return [loss, *gradients.values()]
 
-    def fetch(self, result: Any, params: Tensors) -> Tensors:
-        loss, gradients = result
-        return {"loss": np.asarray(loss)} | {key: np.asarray(gradients[key]) for key in params}
+        def dense_jacobian(u: Array) -> list[Array]:
+            return [jax.jacfwd(brusselator)(u).reshape(u.size, u.size)]
+
+        # JAX sorts a dict's keys.
+        if name == "algebra":
+            return compiled(mix_and_clip, params, inputs), sorted(params)
+        if name == "jacobian":
+            return compiled(dense_jacobian, params["u"]), ["jacobian"]
+        return compiled(differentiate, params, inputs), ["loss", *sorted(params)]
+
+    def to_numpy(self, tensor: Any) -> Any:
+        return np.asarray(tensor)
+
+    def prepare_limits(self, size: int, count: int) -> tuple[Call, Call]:
+        return (
+            compiled(lambda square: [square @ square], np.ones((size, size), np.float32)),
+            compiled(lambda source: [-source], np.ones(count, np.float32)),
+        )

@@ -1,4 +1,3 @@
-import statistics
 from collections.abc import Callable
 from typing import Any
 
@@ -6,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from bench.peers.peer import Call, Prepared
 from bench.workloads import Tensors
 
 
@@ -35,51 +35,104 @@ def mlp(x: Tensor, y: Tensor, **params: Tensor) -> Tensor:
     return functional.cross_entropy(torch.addmm(params["b3"], h, params["w3"]), y)
 
 
+def embedding(table: Tensor, w: Tensor, ids: Tensor, y: Tensor) -> Tensor:
+    rows = functional.embedding(ids, table, sparse=not torch.compiler.is_compiling())
+    return functional.mse_loss(rows.mean(1) @ w, y)
+
+
+def transformer(x: Tensor, **params: Tensor) -> Tensor:
+    t = functional.layer_norm(x, (256,), params["g1"], params["c1"]) @ params["wqkv"]
+    q, k, v = t.view(len(x), 128, 3, 4, 64).permute(2, 0, 3, 1, 4)
+    a = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+    h = x + a.transpose(1, 2).reshape(x.shape) @ params["wo"]
+    wide = functional.layer_norm(h, (256,), params["g2"], params["c2"]) @ params["w1"]
+    return ((h + functional.gelu(wide) @ params["w2"]) ** 2).mean()
+
+
+def unet(x: Tensor, y: Tensor, **params: Tensor) -> Tensor:
+    skip = functional.conv2d(x, params["k1"], padding=1).relu()
+    low = functional.conv2d(functional.max_pool2d(skip, 2), params["k2"], padding=1).relu()
+    both = torch.cat([skip, functional.interpolate(low, scale_factor=2)], 1)
+    h = functional.conv2d(both, params["k3"], padding=1).relu()
+    return functional.mse_loss(functional.conv2d(h, params["k4"]), y)
+
+
+def mix_and_clip(a: list[Tensor], b: list[Tensor]) -> list[Tensor]:
+    mixed = torch._foreach_lerp(a, b, 0.25)
+    norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(mixed)))
+    torch._foreach_mul_(mixed, (1 / norm).clamp(max=1))
+    return list(mixed)
+
+
+def brusselator(u: Tensor) -> Tensor:
+    d = u.roll(1, 1) + u.roll(-1, 1) + u.roll(1, 2) + u.roll(-1, 2) - 4 * u
+    r = u[0] ** 2 * u[1]
+    return 10 * d + torch.stack([1 + r - 4.4 * u[0], 3.4 * u[0] - r])
+
+
 LOSSES: dict[str, Callable[..., Tensor]] = {
-    loss.__name__: loss for loss in (gaussian, flat, broadcast, policy, mlp)
+    loss.__name__: loss
+    for loss in (gaussian, flat, broadcast, policy, embedding, mlp, transformer, unet)
 }
 
 
 class TorchPeer:
     def __init__(self, device: str, *, compiled: bool) -> None:
         torch.set_float32_matmul_precision("highest")
+        torch.backends.cudnn.allow_tf32 = False
         self.version = f"PyTorch {torch.__version__}"
         self._device = device
-        self._compiled = compiled
+        self._wrap = torch.compile if compiled else lambda function: function
 
-    def prepare(self, name: str, params: Tensors, inputs: Tensors) -> Callable[[], Any]:
-        loss_of = torch.compile(LOSSES[name]) if self._compiled else LOSSES[name]
+    def prepare(self, name: str, params: Tensors, inputs: Tensors) -> Prepared:
         # Copied on the CPU too, since NumPy's memory is less well aligned than PyTorch's own.
-        tensors = {
-            key: torch.tensor(value, device=self._device, requires_grad=key in params)
-            for key, value in (params | inputs).items()
-        }
-        leaves = [tensors[key] for key in params]
-        on_gpu = self._device == "cuda"
+        first, second = (
+            {key: torch.tensor(value, device=self._device) for key, value in group.items()}
+            for group in (params, inputs)
+        )
+        if name == "algebra":
+            mix, a, b = self._wrap(mix_and_clip), list(first.values()), list(second.values())
+            return self._synchronized(lambda: mix(a, b)), list(params)
+        if name == "jacobian":
+            dense, size = self._wrap(torch.func.jacfwd(brusselator)), first["u"].numel()
+            return self._synchronized(lambda: [dense(first["u"]).reshape(size, size)]), ["jacobian"]
+        if name in LOSSES:
+            loss_of = self._wrap(LOSSES[name])
+            tensors = first | second
+            return self._differentiated(lambda: loss_of(**tensors), first)
 
-        def call() -> Any:
-            loss = loss_of(**tensors)
-            gradients = torch.autograd.grad(loss, leaves)
-            if on_gpu:
-                torch.cuda.synchronize()
-            return loss, gradients
+        from bench.models import MODELS  # Only these need timm and transformers.
 
-        return call
+        model = MODELS[name]
+        module = model.module().to(self._device)
+        loss_of = self._wrap(lambda: model.loss(module(**model.arguments(**second)), **second))
+        return self._differentiated(loss_of, dict(module.named_parameters()))
 
-    def fetch(self, result: Any, params: Tensors) -> Tensors:
-        loss, gradients = result
-        named = zip(["loss", *params], [loss, *gradients], strict=True)
-        return {key: value.detach().cpu().numpy() for key, value in named}
+    def to_numpy(self, tensor: Any) -> Any:
+        return tensor.detach().to_dense().cpu().numpy()
 
+    def prepare_limits(self, size: int, count: int) -> tuple[Call, Call]:
+        square, source, target = (
+            torch.ones(shape, device=self._device) for shape in ((size, size), count, count)
+        )
+        return (
+            self._synchronized(lambda: [square @ square]),
+            self._synchronized(lambda: [target.copy_(source)]),
+        )
 
-def copy_bytes_per_second() -> float:
-    """Of a copy within the GPU, counting the bytes read and those written."""
-    source = torch.ones(1 << 30, dtype=torch.uint8, device="cuda")
-    target = torch.empty_like(source)
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(21)]
-    for event in events:
-        target.copy_(source)
-        event.record()
-    torch.cuda.synchronize()
-    copy_ms: float = statistics.median(map(torch.cuda.Event.elapsed_time, events, events[1:]))
-    return 2 * len(source) / (copy_ms * 1e-3)
+    def _differentiated(self, loss_of: Callable[[], Tensor], params: dict[str, Tensor]) -> Prepared:
+        leaves = [tensor.requires_grad_() for tensor in params.values()]
+
+        def call() -> list[Tensor]:
+            loss = loss_of()
+            return [loss, *torch.autograd.grad(loss, leaves)]
+
+        return self._synchronized(call), ["loss", *params]
+
+    def _synchronized(self, call: Call) -> Call:
+        def call_and_wait() -> list[Any]:
+            results = call()
+            torch.cuda.synchronize()
+            return results
+
+        return call_and_wait if self._device == "cuda" else call

@@ -4,6 +4,7 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 BUILD=$ROOT/build
 VENV=$BUILD/venv
+PEERS=$BUILD/peers-venv
 CUDA_WHEELS=$BUILD/cuda-wheels
 GRPCURL=$BUILD/grpcurl
 
@@ -88,6 +89,15 @@ install_python_client() {
     pip_install "$VENV" --editable "$package"
 }
 
+# install_peers NAME: PyTorch and the rest of scripts/requirements/NAME.txt take several gigabytes, so
+# they go in $PEERS, with the client.
+install_peers() {
+  install_python_client
+  install_requirements "$PEERS" "$1" --no-compile
+  once "$PEERS/client.stamp" "$(<"$VENV/client.stamp")" \
+    pip_install "$PEERS" --editable "$ROOT/client/python[torch]"
+}
+
 # Debian 12 has no grpcurl. Unless PATH has one, it goes in $GRPCURL/bin: from conda-forge, or else
 # built from source, in the version that suits Debian's Go.
 install_grpcurl() {
@@ -134,11 +144,11 @@ configure_with_cuda() {
 # build_targets TARGET...
 build_targets() { ninja -C "$BUILD" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "$@"; }
 
-# build_with_clang PRESET: for the sanitizers, whose presets name their targets.
+# build_with_clang PRESET TARGET...: for the sanitizers.
 build_with_clang() {
   install_packages "${BUILD_PACKAGES[@]}" clang-22 libclang-rt-22-dev llvm-22
   [[ -f $ROOT/build-$1/build.ninja ]] || cmake -S "$ROOT" --preset "$1"
-  (cd "$ROOT" && cmake --build --preset "$1" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}")
+  BUILD=$ROOT/build-$1 build_targets "${@:2}"
 }
 
 FAILED_STEPS=()

@@ -9,7 +9,7 @@ import pytest
 
 from bench.race import difference, race
 from bench.workers import GRADWIRE, ROOT, Worker
-from bench.workloads import WORKLOADS, make_workload
+from bench.workloads import MODEL_WORKLOADS, WORKLOADS, make_workload
 
 
 def run_bench(tmp_path, *options, **environment):
@@ -28,10 +28,12 @@ def run_bench(tmp_path, *options, **environment):
 def test_every_workload_runs_through_the_server(tmp_path):
     result, report = run_bench(tmp_path, "--peers", "none")
     assert result.returncode == 0, result.stdout
-    assert list(report) == list(WORKLOADS)
+    assert list(report) == [name for name in WORKLOADS if name not in MODEL_WORKLOADS]
+    assert result.stdout.count("calls a second") == 3
+    assert result.stdout.count("GB/s, where a bare stream") == 2
     for name, figures in report.items():
         assert f"\n{name} " in result.stdout
-        assert figures["gradwire"]["launches"] > 0
+        assert name == "algebra" or figures["gradwire"]["launches"] > 0
         assert figures["gradwire"]["calls"] == figures["empty-rpc"]["calls"] == 10
 
 

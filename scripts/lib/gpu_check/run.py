@@ -86,11 +86,23 @@ def sanitizer_jobs(options: argparse.Namespace) -> list[Job]:
     return jobs
 
 
+# The others need more packages than the host has, or take torch.compile minutes.
+QUICK_WORKLOADS = [
+    "gaussian",
+    "flat",
+    "broadcast",
+    "policy",
+    "embedding",
+    "mlp",
+    "transformer",
+    "unet",
+]
+
+
 def bench_jobs(options: argparse.Namespace) -> list[Job]:
     command = [sys.executable, "-m", "bench", "--device=cuda", f"--json={options.logs}/bench.json"]
     command += ["--seconds", str(options.bench_seconds)]
-    if options.workloads:
-        command += ["--workloads", *options.workloads]
+    command += ["--workloads", *(options.workloads or QUICK_WORKLOADS)]
     if options.simulated:
         command += ["--size=tiny", "--peers=none"]
     elif options.peers:
