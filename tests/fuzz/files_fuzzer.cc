@@ -20,8 +20,9 @@ namespace state = server::state;
 using client::FileFormat;
 
 void ReadTensors(const std::string& bytes, FileFormat expected) {
-  const auto file = client::ReadTensorFile(bytes, expected);
+  auto file = client::ReadTensorFile(bytes, expected);
   if (!file.ok()) return;
+  if (file->tensors.size() == 1 && file->tensors[0].first.empty()) file->tensors[0].first = "lone";
   std::string written;
   const auto append = [&](absl::string_view more) {
     written.append(more.data(), more.size());
@@ -40,7 +41,7 @@ std::string ChecksumOf(absl::string_view bytes) {
 
 // With a right checksum, or else no input would get further.
 absl::Status ReadSaved(const std::string& bytes, state::Kind kind, Engine& engine,
-                       state::LoadedSets& sets) {
+                       state::Loaded& loaded) {
   const int file = memfd_create("object", 0);
   const absl::Cleanup close_file = [&] { close(file); };
   Require(write(file, bytes.data(), bytes.size()) == std::ssize(bytes), "the file is written");
@@ -48,7 +49,7 @@ absl::Status ReadSaved(const std::string& bytes, state::Kind kind, Engine& engin
       .kind = kind,
       .name = "x",
       .file = {absl::StrCat(file), std::ssize(bytes), ChecksumOf(bytes)}};
-  return state::ReadObject("/proc/self/fd", entry, engine, sets).status();
+  return state::ReadObject("/proc/self/fd", entry, engine, loaded).status();
 }
 
 std::string SavedParameters() {
@@ -74,11 +75,11 @@ void ReadAsSavedState(const std::string& bytes) {
     using enum state::Kind;
     static const std::string kParametersFile = SavedParameters();
     for (const state::Kind kind : {kParameters, kGraph, kGradients, kOptimizer}) {
-      state::LoadedSets sets;
+      state::Loaded loaded;
       if (kind == kGradients || kind == kOptimizer) {
-        Require(ReadSaved(kParametersFile, kParameters, *backend.engine, sets).ok(), "it loads");
+        Require(ReadSaved(kParametersFile, kParameters, *backend.engine, loaded).ok(), "it loads");
       }
-      ReadSaved(bytes, kind, *backend.engine, sets).IgnoreError();
+      ReadSaved(bytes, kind, *backend.engine, loaded).IgnoreError();
     }
     return absl::OkStatus();
   });

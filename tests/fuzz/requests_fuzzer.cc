@@ -63,10 +63,10 @@ std::unique_ptr<pb::Message> ParseScript(const std::string& text) {
 }
 
 std::vector<const pb::Message*> ListAt(const pb::Message& owner, int field_index) {
-  std::vector<const pb::Message*> list;
   const pb::FieldDescriptor* field = owner.GetDescriptor()->field(field_index);
-  for (int i = 0; i < owner.GetReflection()->FieldSize(owner, field); ++i) {
-    list.push_back(&owner.GetReflection()->GetRepeatedMessage(owner, field, i));
+  std::vector<const pb::Message*> list(owner.GetReflection()->FieldSize(owner, field));
+  for (int i = 0; i < std::ssize(list); ++i) {
+    list[i] = &owner.GetReflection()->GetRepeatedMessage(owner, field, i);
   }
   return list;
 }

@@ -30,7 +30,7 @@ def language():
         if page.name in ("language.md", "gradient-sets.md"):
             yield from re.findall(r"```(?:python|text)\n(.*?)```", page.read_text(), re.DOTALL)
     yield "g * minimum(1, 1 / global_norm(g))"
-    yield "def f(a, k=2):\n    return tanh(a) * k\ny = v\nfor j in range(3):\n    y = f(y) if j else y"
+    yield "def f(a, k=2):\n  return tanh(a) * k\ny = v\nfor j in range(3):\n  y = f(y) if j else y"
     yield "a, b = split(line, 2)\ny = m.at[0, i].add(v)[::-1, None] + [sum(t) for t in (a, b)][0]"
 
 
@@ -64,14 +64,16 @@ def files():
             yield path.read_bytes().split(b"\n", 1)[1]  # The fuzzer adds the checksum's line.
 
 
-def main(root):
-    for source in (files, language, onnx, requests):
-        folder = root / source.__name__
-        folder.mkdir(parents=True, exist_ok=True)
-        for seed in source():
-            data = seed.encode() if isinstance(seed, str) else seed
-            (folder / hashlib.sha1(data).hexdigest()).write_bytes(data)
+SOURCES = (files, language, onnx, requests)
+
+
+def write(source, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for seed in source():
+        data = seed.encode() if isinstance(seed, str) else seed
+        (folder / hashlib.sha1(data).hexdigest()).write_bytes(data)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    for each in SOURCES:
+        write(each, Path(sys.argv[1], each.__name__))

@@ -70,7 +70,7 @@ def test_no_answer_is_wrong_and_all_memory_comes_back(tmp_path):
     tokens.write_text("".join(f"{tenant} {token}\n" for tenant, token in TOKENS.items()))
     flags = [f"--token-file={tokens}", f"--tenant-memory-limit={TENANT_MEMORY_MIB}MiB"]
     flags += [f"--state-dir={tmp_path}/state", "--save-interval=1", "--idle-timeout=1"]
-    with Server.on("cpu", *flags) as server:
+    with Server.on("cpu", "--threads=2", *flags) as server:
         baseline_bytes = resident_bytes(server)
         done, kills = run_clients(server)
         busy_bytes = resident_bytes(server)
@@ -92,8 +92,8 @@ def test_no_answer_is_wrong_and_all_memory_comes_back(tmp_path):
             allowed_bytes = baseline_bytes + WARM_UP_BYTES + cached_bytes
             wait_until(lambda: resident_bytes(server) < allowed_bytes)
         print(
-            f"{total_of(metrics, 'gradwire_calls_total'):.0f} calls, {kills} killed clients, {done}",
+            f"{total_of(metrics, 'gradwire_calls_total'):.0f} calls, {kills} killed, {done}",
             f"Resident MiB: {baseline_bytes // MIB} at the start, {busy_bytes // MIB} when busy, "
-            f"{resident_bytes(server) // MIB} at the end, with {cached_bytes // MIB} in caches",
+            f"{resident_bytes(server) // MIB} at the end, with {cached_bytes / MIB:.0f} in caches",
             sep="\n",
         )
