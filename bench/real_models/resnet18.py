@@ -26,7 +26,7 @@ LOSS = "loss = cross_entropy(logits, labels)"
 DATA = Path("/usr/share/datasets/fashion-mnist")
 IMAGE_SIZE = 64
 BATCH_SIZE = 32
-STEPS_PER_PHASE = 15
+STEPS_PER_PHASE = 40
 
 Batch = dict[str, torch.Tensor]
 
