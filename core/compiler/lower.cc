@@ -200,13 +200,12 @@ StridedMatmul LowerStridedMatmul(const Context& context, NodeId id) {
   return {matrix_of(a, a), matrix_of(b, b), matrix_of(adds ? node.operands[3] : id, id), adds};
 }
 
-// Libraries have better ways for a large product with a vector, which fills no tile.
+// Measured: on plain matrices a library is up to a third faster, once they outweigh its overhead.
 bool NeedsNoLibrary(const Context& context, NodeId id) {
   constexpr int64_t kMaxSmallFactor = 4096;
   const Node& node = context.graph.node(id);
   if (node.type.dtype != DType::kFloat32) return false;
-  const Shape& shape = node.type.shape;
-  if (node.op == Op::kAddProduct || (shape.back() > 1 && shape[shape.size() - 2] > 1)) return true;
+  if (node.op == Op::kAddProduct) return true;
   bool is_small = true;
   for (const NodeId factor : node.operands) {
     const Shape& sizes = context.graph.node(factor).type.shape;

@@ -3,7 +3,6 @@
 import os
 import pty
 import re
-import resource
 import shlex
 import signal
 import subprocess
@@ -13,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.harness import ROOT, wait_until
+from tests.harness import BIN, ROOT, run, wait_until
 
 COMMANDS = [
     "status",
@@ -108,11 +107,10 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(gw):
     call = ["eval", "a = 1; b = 2", "--output", "a,b", "--out", "out.npy"]
     assert "holds one tensor, but there are 2" in gw.fails(4, *call)
 
-    def fill_the_disk_early():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-    options = {"preexec_fn": fill_the_disk_early, "stderr": subprocess.DEVNULL}
-    assert gw.start("eval", "ones(9999)", "--out", "out.npy", **options).wait() == 4
+    # Not by preexec_fn, since a fork that runs Python beside gRPC's threads can abort.
+    full_disk = ["prlimit", "--fsize=1000", BIN / "gradwire"]
+    call = ["eval", "ones(9999)", "--out", "out.npy"]
+    assert run(*full_disk, *call, GRADWIRE_SERVER=gw.server.address).returncode == 4
     assert (os.listdir(), Path("out.npy").read_text()) == (["out.npy"], "old")
 
 

@@ -25,7 +25,7 @@ TEST_P(ProductTest, EveryTailOfATileAndOfABlockIsRight) {
     const int64_t m = 43 + i;
     const int64_t k = i % 4 == 0 ? 385 + i : 1 + 3 * i;
     const int64_t n = i % 4 == 1 ? 257 + i : 2 + 7 * i;
-    EXPECT_TRUE(test::MatchesReference(*device, CallOn("x @ w", {m, k}, {k, n})));
+    EXPECT_TRUE(test::MatchesReference(*device, CallOn("x[::-1] @ w", {m, k}, {k, n})));
     EXPECT_TRUE(
         test::MatchesReference(*device, CallOn("x.T[::-1] @ w[::2].T", {k, m}, {2 * n, k})));
   }
