@@ -14,15 +14,18 @@ from tests.soak.worker import SHARES, TENANT_MEMORY_MIB, shared_objects, work
 SECONDS = float(os.environ.get("GRADWIRE_TEST_SOAK_SECONDS", "5"))
 CLIENTS = 32
 MIB = 2**20
-# For the libraries' code, threads and buffers, which the first calls bring in.
-WARM_UP_BYTES = 96 * MIB
+# For the libraries' threads and buffers, which the first calls bring in.
+WARM_UP_BYTES = 32 * MIB
+# How long the server remembers a request id. A soak longer than this waits until all are forgotten.
+RETENTION_SECONDS = 600
 # A sanitizer keeps memory of its own.
-IS_SANITIZED = "GRADWIRE_TEST_BIN" in os.environ
+IS_SANITIZED = "TSAN_OPTIONS" in os.environ
 
 
 def resident_bytes(server):
+    """Without the pages of its programs' files, which come in as code is first run."""
     status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"VmRSS:\s*(\d+)", status)[1]) * 1024
+    return int(re.search(r"RssAnon:\s*(\d+)", status)[1]) * 1024
 
 
 def total_of(metrics, prefix):
@@ -85,6 +88,10 @@ def test_no_answer_is_wrong_and_all_memory_comes_back(tmp_path):
         for prefix in ("handles", "running_calls", "tenant_memory_used", "device_memory_reserved"):
             wait_until(lambda name=f"gradwire_{prefix}": total_of(server.metrics(), name) == 0)
 
+        if SECONDS > RETENTION_SECONDS:
+            time.sleep(RETENTION_SECONDS)
+            wait_until(lambda: server.metrics()["gradwire_request_id_bytes"] == 0)
+            time.sleep(5)  # For the next trim.
         metrics = server.metrics()
         assert total_of(metrics, 'gradwire_calls_total{code="INTERNAL"') == 0, server.log()
         cached_bytes = metrics["gradwire_plan_cache_bytes"] + metrics["gradwire_request_id_bytes"]
