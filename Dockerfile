@@ -43,6 +43,7 @@ RUN groupadd --gid 10001 gradwire \
  && useradd --uid 10001 --gid gradwire --no-log-init --home-dir /nonexistent \
       --shell /usr/sbin/nologin gradwire \
  && install --directory --owner gradwire --group gradwire --mode 700 /var/lib/gradwire \
+      /var/cache/gradwire \
  && ln --symbolic /opt/gradwire/bin/gradwire-server /opt/gradwire/bin/gradwire /usr/local/bin/
 COPY --from=build /opt/gradwire /opt/gradwire
 # On these addresses the server starts only with TLS and authentication, or with --allow-insecure.
@@ -64,7 +65,8 @@ COPY --from=cuda /cuda/runtime /usr/local/cuda
 ENV NVIDIA_VISIBLE_DEVICES=all \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     NVIDIA_REQUIRE_CUDA="cuda>=13.0" \
-    LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/cuda/lib
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/cuda/lib \
+    GRADWIRE_KERNEL_CACHE_DIR=/var/cache/gradwire/kernels
 
 FROM runtime AS cpu
 ENV GRADWIRE_DEVICE=cpu

@@ -13,7 +13,7 @@ from typing import Any
 from bench import service, table
 from bench.race import race
 from bench.workers import EMPTY_RPC, GRADWIRE, PEERS, Worker, WorkerError
-from bench.workloads import MODEL_WORKLOADS, SIZES, WORKLOADS, batch_size, make_workload
+from bench.workloads import MODEL_WORKLOADS, SIZES, WORKLOADS, batch_size, enters, make_workload
 
 # Not a workload, but chosen like one.
 SERVICE = "service"
@@ -67,7 +67,7 @@ def measure(
     for worker in workers.values():
         worker.close()  # Earlier workloads would leave warm memory, and hide this one's peak.
     workload = make_workload(name, options.size)
-    entrants = {who: it for who, it in workers.items() if not (workload.model and who == "jax")}
+    entrants = {who: it for who, it in workers.items() if who not in PEERS or enters(who, name)}
     results = race(name, workload, entrants, options.seconds)
     floors_ms = [results[EMPTY_RPC].warm_ms or 0]
     for work, rate in (workload.flops, "gflop_per_s"), (workload.moved_bytes, "gb_per_s"):

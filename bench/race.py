@@ -27,7 +27,7 @@ class Result:
     warm_ms: float | None = None
     quartiles_ms: tuple[float, float] | None = None
     calls: int = 0
-    # Resident memory of the host during the first calls, beyond what the tensors took.
+    # Resident memory of the host during the first call, beyond what the tensors took.
     peak_mib: float | None = None
     # From the first peer that gave an answer. None for that peer, and where there is none.
     difference: float | None = None
@@ -70,8 +70,8 @@ def first_answer(worker: Worker, request: dict[str, Any], result: Result) -> Ten
     worker.forget_peak_memory()
     loaded_bytes = worker.memory_bytes("VmRSS")
     result.first_ms = worker.ask("first")["first_ms"]
-    worker.ask("time", seconds=0, min_calls=MIN_CALLS_PER_ROUND)
     result.peak_mib = (worker.memory_bytes("VmHWM") - loaded_bytes) / 2**20
+    worker.ask("time", seconds=0, min_calls=MIN_CALLS_PER_ROUND)
     with tempfile.TemporaryDirectory() as folder:
         answer = read_tensors(worker.ask("answer", folder=folder)["files"])
     if "offsets" not in answer:

@@ -182,11 +182,17 @@ WORKLOADS: dict[str, tuple[Callable[[Generator, int], Workload], tuple[int, int,
     "unet": (unet, (1, 8, 256)),
     "algebra": (algebra, (1, 50, 500)),
     "jacobian": (jacobian, (4, 48, 48)),
+    "colored": (jacobian, (4, 48, 48)),
     "resnet18": (from_pytorch("resnet18"), (2, 4, 128)),
     "distilgpt2": (from_pytorch("distilgpt2"), (2, 4, 128)),
 }
 # These need timm and transformers, and have no version for JAX.
 MODEL_WORKLOADS = ("resnet18", "distilgpt2")
+
+
+def enters(peer: str, name: str) -> bool:
+    """`colored` is `jacobian` against a peer that uses its sparsity too, which only JAX can."""
+    return name not in MODEL_WORKLOADS if peer == "jax" else name != "colored"
 
 
 def batch_size(name: str, size: str) -> int:

@@ -1,3 +1,6 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
+
 add_subdirectory(base)
 add_subdirectory(tensor)
 add_subdirectory(graph)

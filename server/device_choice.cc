@@ -14,9 +14,9 @@ namespace gradwire::server {
 namespace {
 
 absl::StatusOr<std::unique_ptr<Engine>> OpenCheckedGpu(const DeviceOptions& options) {
-  GW_ASSIGN_OR_RETURN(auto device,
-                      OpenCudaDevice({.ordinal = options.name.ordinal,
-                                      .memory_limit_bytes = options.memory_limit_bytes}));
+  GW_ASSIGN_OR_RETURN(auto device, OpenCudaDevice({.ordinal = options.name.ordinal,
+                                                   .memory_limit_bytes = options.memory_limit_bytes,
+                                                   .kernel_folder = options.kernel_folder}));
   auto gpu = std::make_unique<Engine>(std::move(device));
   Engine cpu(OpenCpuDevice({.threads = 1}));
   const absl::Status checked = SelfCheck(*gpu, cpu);

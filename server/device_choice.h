@@ -24,6 +24,7 @@ struct DeviceOptions {
   DeviceName name;
   int threads = 0;                 // For the CPU. 0: all the cores.
   int64_t memory_limit_bytes = 0;  // 0: the device's default.
+  std::string kernel_folder;       // For a GPU. Empty: none.
 };
 
 struct ChosenDevice {

@@ -84,6 +84,15 @@ void AddStateFlags(CLI::App& app, StateOptions& options) {
           "The time between saves. 0 saves only on request and when stopping.");
 }
 
+std::string DefaultKernelFolder() {
+  for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", ""), {"HOME", "/.cache"}}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && *folder == '/')
+      return absl::StrCat(folder, below, "/gradwire/kernels");
+  }
+  return "off";
+}
+
 void CheckState(const StateOptions& options) {
   if (options.save_interval_seconds >= 0 && options.save_interval_seconds <= 1e9) return;
   throw CLI::ValidationError("--save-interval", "must be from 0 to 1e9 seconds");
@@ -98,6 +107,7 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
   std::string metrics_listen = options.metrics_listen->ToString();
   std::string health_listen = "off";
   std::string device = "auto";
+  std::string kernel_folder = DefaultKernelFolder();
   bool allows_insecure = false;
   bool probes = false;
   double idle_seconds = Seconds(options.tenants.handles.idle_timeout).count();
@@ -116,6 +126,8 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
       ->check(CLI::Range(0, 1024).description(""));
   AddSizeFlag(app, "memory-limit", options.device.memory_limit_bytes,
               "The most memory for tensors, such as 8GiB. 0 means what the device has.");
+  AddFlag(app, "kernel-cache-dir", "FOLDER", kernel_folder,
+          "Where a GPU's compiled kernels are kept between runs, or `off`.");
   AddFlag(app, "idle-timeout", "SECONDS", idle_seconds,
           "How long an unused object with no lease lives.");
   AddTenantFlags(app, options.tenants);
@@ -156,6 +168,7 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
     }
     CheckAccess(options, allows_insecure);
     CheckState(options.state);
+    if (kernel_folder != "off") options.device.kernel_folder = kernel_folder;
     options.device.name = ParseOrThrow<DeviceName>("--device", device);
   } catch (const CLI::ParseError& error) {
     return ExitCode{app.exit(error) == 0 ? 0 : kUsageExitCode};

@@ -17,7 +17,8 @@ absl::StatusOr<GraphRef> DecodeProgram(const v1::Computation& computation, CallC
 
 absl::StatusOr<Call> DecodeTape(const v1::Computation& computation, CallContext& context) {
   if (!computation.parameters().empty() || !computation.inputs().empty() ||
-      !computation.constants().empty() || computation.has_seed() || computation.deterministic()) {
+      !computation.constants().empty() || computation.has_seed() || computation.deterministic() ||
+      computation.allow_tf32()) {
     return InvalidRequest("a tape has its own bindings, constants and seed, so give nothing else");
   }
   GW_ASSIGN_OR_RETURN(const TapeRef tape, context.Find<TapeRef>(computation.tape()));
@@ -34,7 +35,8 @@ void EncodeSettings(const Settings& settings, Numbers& encoded) {
 
 absl::StatusOr<Call> DecodeComputation(const v1::Computation& computation, CallContext& context) {
   if (computation.has_tape()) return DecodeTape(computation, context);
-  Call call = {.deterministic = computation.deterministic(),
+  Call call = {.arithmetic = {.deterministic = computation.deterministic(),
+                              .allows_tf32 = computation.allow_tf32()},
                .checks_finite = computation.check_finite()};
   if (computation.has_seed()) call.seed = computation.seed();
   GW_ASSIGN_OR_RETURN(call.graph, DecodeProgram(computation, context));
@@ -119,6 +121,7 @@ void Encode(const CallStats& stats, const std::string& device, v1::CallStats& en
   encoded.set_launches(stats.launches);
   encoded.set_transfers(stats.transfers);
   encoded.set_host_waits(stats.host_waits);
+  encoded.set_moved_bytes(stats.moved_bytes);
   encoded.set_queue_seconds(stats.queue_seconds);
   encoded.set_compile_seconds(stats.compile_seconds);
   encoded.set_compute_seconds(stats.compute_seconds);

@@ -42,7 +42,7 @@ def environment(**variables):
         for name, value in os.environ.items()
         if not name.startswith("GRADWIRE_") or name.startswith("GRADWIRE_SIM_")
     }
-    return inherited | variables
+    return inherited | {"GRADWIRE_KERNEL_CACHE_DIR": "off"} | variables
 
 
 def run(*command, **variables):

@@ -105,10 +105,16 @@ class JaxPeer:
             return compiled(mix_and_clip, params, inputs), sorted(params)
         if name == "jacobian":
             return compiled(dense_jacobian, params["u"]), ["jacobian"]
+        if name == "colored":
+            import asdex  # Only this needs it.
+
+            shape, u = params["u"].shape, params["u"].ravel()
+            sparse = asdex.jacobian(lambda it: brusselator(it.reshape(shape)).ravel(), u)
+            return compiled(lambda it: [sparse(it)], u), ["jacobian"]
         return compiled(differentiate, params, inputs), ["loss", *sorted(params)]
 
     def to_numpy(self, tensor: Any) -> Any:
-        return np.asarray(tensor)
+        return np.asarray(tensor.todense() if hasattr(tensor, "todense") else tensor)
 
     def prepare_limits(self, size: int, count: int) -> tuple[Call, Call]:
         return (

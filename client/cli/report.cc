@@ -40,6 +40,7 @@ void Report::AddRun(const std::optional<int64_t>& seed, const Stats& stats) {
                                   {"launches", stats.launches},
                                   {"transfers", stats.transfers},
                                   {"host_waits", stats.host_waits},
+                                  {"moved_bytes", stats.moved_bytes},
                                   {"queue_seconds", stats.queue_seconds},
                                   {"compile_seconds", stats.compile_seconds},
                                   {"compute_seconds", stats.compute_seconds}}));

@@ -65,6 +65,7 @@ void EncodeComputation(const Run& run, v1::Computation& message) {
   Encode(run.options.constants, message);
   if (run.options.seed) message.set_seed(*run.options.seed);
   message.set_deterministic(run.options.deterministic);
+  message.set_allow_tf32(run.options.allow_tf32);
   message.set_check_finite(run.options.check_finite);
 }
 

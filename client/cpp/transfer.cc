@@ -1,8 +1,11 @@
 #include "client/cpp/transfer.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -65,6 +68,18 @@ void WriteChunks(const Connection& connection, const NamedTensors& tensors,
   if (!chunk.empty()) flush();
 }
 
+// Faulting in small pages would take longer than receiving their bytes.
+void Reserve(std::string& bytes, size_t size_bytes) {
+  bytes.reserve(size_bytes);
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePageBytes = size_t{2} << 20;
+  void* start = bytes.data();
+  if (std::align(kHugePageBytes, kHugePageBytes, start, size_bytes) != nullptr) {
+    madvise(start, size_bytes - size_bytes % kHugePageBytes, MADV_HUGEPAGE);
+  }
+#endif
+}
+
 // Puts the messages of one download together.
 class Assembly {
  public:
@@ -110,7 +125,7 @@ class Assembly {
     // Returns how many of them it needed.
     size_t Append(absl::string_view more) {
       const size_t size_bytes = SizeBytes(dtype, shape);
-      if (bytes.empty()) bytes.reserve(size_bytes);
+      if (bytes.empty()) Reserve(bytes, size_bytes);
       const size_t count = std::min(more.size(), size_bytes - bytes.size());
       bytes.append(more.data(), count);
       return count;

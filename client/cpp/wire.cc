@@ -54,6 +54,7 @@ Stats Decode(const v1::CallStats& message) {
   return {.launches = message.launches(),
           .transfers = message.transfers(),
           .host_waits = message.host_waits(),
+          .moved_bytes = message.moved_bytes(),
           .queue_seconds = message.queue_seconds(),
           .compile_seconds = message.compile_seconds(),
           .compute_seconds = message.compute_seconds(),

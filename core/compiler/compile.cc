@@ -10,6 +10,7 @@
 #include "core/compiler/schedule.h"
 #include "core/compiler/simplify.h"
 #include "core/compiler/tasks.h"
+#include "core/compiler/traffic.h"
 
 namespace gradwire {
 
@@ -17,8 +18,7 @@ absl::StatusOr<Plan> Compile(const Graph& graph, absl::Span<const Value> outputs
                              const CompileOptions& options) {
   return CatchErrors([&]() -> absl::StatusOr<Plan> {
     std::vector<int> written_inputs = FindWrittenInputs(graph, outputs, options.in_place_outputs);
-    const SimplifiedGraph simple =
-        Simplify(graph, outputs, written_inputs, options.has_strided_matmul);
+    const SimplifiedGraph simple = Simplify(graph, outputs, written_inputs, options);
     ViewTable views(*simple.graph);
     GW_RETURN_IF_ERROR(JobScope::CheckWanted());
     const TaskList tasks = ListTasks(*simple.graph, views, simple.outputs, options);
@@ -30,6 +30,7 @@ absl::StatusOr<Plan> Compile(const Graph& graph, absl::Span<const Value> outputs
     GW_RETURN_IF_ERROR(JobScope::CheckWanted());
     ReorderSteps(lowered.plan, lowered.ranks);
     PlanMemory(lowered.plan);
+    lowered.plan.moved_bytes = MovedBytes(lowered.plan);
     return std::move(lowered.plan);
   });
 }

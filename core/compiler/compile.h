@@ -17,6 +17,8 @@ struct CompileOptions {
   int64_t min_parallel_rows = 0;
   // Whether the device takes a StridedMatmul, for which no float32 factor needs to be copied.
   bool has_strided_matmul = false;
+  // Whether a MatmulCall may have `narrow_factors`.
+  bool has_narrow_matmul = false;
   // For graphs that do the same to many tensors: kernels that don't depend on one another share a
   // launch, so that the number of launches doesn't grow with the number of tensors.
   bool batches_kernels = false;

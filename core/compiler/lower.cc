@@ -176,6 +176,7 @@ MatmulCall LowerMatmul(const Context& context, NodeId id) {
   const Shape& shape = node.type.shape;
   const int64_t m = shape[shape.size() - 2];
   const int64_t n = shape.back();
+  const DType factors = context.graph.node(node.operands[0]).type.dtype;
   return {.dtype = node.type.dtype,
           .batch = node.type.element_count() / (m * n),
           .m = m,
@@ -183,7 +184,8 @@ MatmulCall LowerMatmul(const Context& context, NodeId id) {
           .k = context.graph.node(node.operands[0]).type.shape.back(),
           .a = matrix_of(node.operands[0]),
           .b = matrix_of(node.operands[1]),
-          .result = context.buffers.Of(id)};
+          .result = context.buffers.Of(id),
+          .narrow_factors = factors != node.type.dtype ? std::optional(factors) : std::nullopt};
 }
 
 StridedMatmul LowerStridedMatmul(const Context& context, NodeId id) {

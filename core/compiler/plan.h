@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <ostream>
 #include <string>
 #include <variant>
@@ -164,6 +165,7 @@ struct MatmulCall {
   Matrix a;
   Matrix b;
   int result = -1;
+  std::optional<DType> narrow_factors;  // A 16-bit type that a and b have, in a float32 product.
 };
 
 // Element [b][i][j] is at `offset` plus what the three layouts give for b, i and j.
@@ -201,6 +203,7 @@ struct Plan {
   std::vector<PlanBuffer> buffers;
   std::vector<Step> steps;
   int64_t arena_bytes = 0;  // What the temporaries need together.
+  int64_t moved_bytes = 0;  // See traffic.h.
 
   // Roughly the memory that this description takes, for the caches' budgets.
   int64_t footprint_bytes() const;

@@ -10,6 +10,7 @@
 #include "core/compiler/affine.h"
 #include "core/compiler/axis_order.h"
 #include "core/compiler/fold.h"
+#include "core/compiler/narrow_factors.h"
 #include "core/compiler/pick.h"
 #include "core/compiler/views.h"
 #include "core/graph/primitives.h"
@@ -39,11 +40,11 @@ Value Copy(Value x) { return Apply(Elementwise::kCopy, x); }
 class Simplifier {
  public:
   Simplifier(const Graph& source, Graph& graph, absl::Span<const int> written_inputs,
-             bool has_strided_matmul)
+             const CompileOptions& options)
       : source_(source),
         graph_(graph),
         written_inputs_(written_inputs),
-        has_strided_matmul_(has_strided_matmul),
+        options_(options),
         views_(graph) {
     for (const TensorType& type : source.inputs()) inputs_.push_back(graph.AddInput(type));
     for (const IndexSite& site : source.index_sites()) graph.AddIndexSite(site);
@@ -78,7 +79,7 @@ class Simplifier {
   Value TransposedProduct(Value product) {
     // Overlapping patches are read in place only as the left factor.
     if (product.node().op != Op::kMatmul || Overlaps(product.operand(0))) return Swapped(product);
-    return Matmul(Swapped(product.operand(1)), Swapped(product.operand(0)));
+    return WideProduct(Swapped(product.operand(1)), Swapped(product.operand(0)));
   }
 
  private:
@@ -254,7 +255,7 @@ class Simplifier {
 
   Value RebuildScatter(Combiner combiner, Value base, Value index, Value updates) {
     if (updates.element_count() == 0) return base;
-    if (has_strided_matmul_ && combiner == Combiner::kSum) {
+    if (options_.has_strided_matmul && combiner == Combiner::kSum) {
       if (const auto sum = ScatterAsProduct(Strided(base), index, updates, views_)) return *sum;
     }
     // A scatter adds one update at a time. Widening a table that is small beside them costs little.
@@ -277,12 +278,19 @@ class Simplifier {
           absl::StrCat("a matmul of ", ShapeToString(a.shape()), " by ", ShapeToString(b.shape()),
                        " has a size above the limit of 2^31 - 1")));
     }
+    if (options_.has_narrow_matmul) {
+      const std::optional<Value> narrow_a = BeforeWidening(a, views_);
+      const std::optional<Value> narrow_b = BeforeWidening(b, views_);
+      if (narrow_a && narrow_b && narrow_a->dtype() == narrow_b->dtype()) {
+        return WideProduct(AsFactor(*narrow_a), AsFactor(*narrow_b));
+      }
+    }
     return Matmul(AsFactor(a), AsFactor(b));
   }
 
   Value AsFactor(Value x) {
     const Layout layout = views_.Of(x.id()).layout;
-    if (!has_strided_matmul_ || x.dtype() != DType::kFloat32) {
+    if (!options_.has_strided_matmul || x.dtype() != DType::kFloat32) {
       return AsMatrix(layout, x.shape()) ? Addressable(x) : Copy(x);
     }
     const std::optional<StridedMatrix> matrix = AsStridedMatrix(layout, x.shape());
@@ -320,7 +328,7 @@ class Simplifier {
   const Graph& source_;
   Graph& graph_;
   absl::Span<const int> written_inputs_;
-  const bool has_strided_matmul_;
+  const CompileOptions& options_;
   ViewTable views_;
   std::vector<Value> inputs_;
 };
@@ -328,9 +336,9 @@ class Simplifier {
 }  // namespace
 
 SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs,
-                         absl::Span<const int> written_inputs, bool has_strided_matmul) {
+                         absl::Span<const int> written_inputs, const CompileOptions& options) {
   SimplifiedGraph result{std::make_unique<Graph>(), {}};
-  Simplifier simplifier(graph, *result.graph, written_inputs, has_strided_matmul);
+  Simplifier simplifier(graph, *result.graph, written_inputs, options);
   const std::vector<bool> live = LiveNodes(graph, outputs);
   std::vector<int> uses(graph.size());
   for (const Value output : outputs) ++uses[output.id()];

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/types/span.h"
+#include "core/compiler/compile.h"
 #include "core/graph/graph.h"
 
 namespace gradwire {
@@ -21,7 +22,6 @@ struct SimplifiedGraph {
 //    suits BLAS or a StridedMatmul. A kCopy node stands wherever a view couldn't.
 // A scatter into one of `written_inputs` keeps that base. May throw GraphError.
 SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs,
-                         absl::Span<const int> written_inputs = {},
-                         bool has_strided_matmul = false);
+                         absl::Span<const int> written_inputs, const CompileOptions& options);
 
 }  // namespace gradwire

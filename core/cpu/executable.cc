@@ -261,6 +261,7 @@ class CpuExecutable final : public Executable {
       ++stats.launches;
       GW_RETURN_IF_ERROR(std::visit(runner, step));
     }
+    stats.moved_bytes += plan_.moved_bytes;
 
     for (int i = 0; i < Count(plan_.buffers); ++i) {
       const PlanBuffer& buffer = plan_.buffers[i];

@@ -30,6 +30,15 @@ struct Cublas {
 // The driver deals in integers, and cuBLAS in pointers.
 void* AsPointer(uintptr_t address) { return reinterpret_cast<void*>(address); }
 
+cudaDataType CudaTypeOf(DType dtype) {
+  switch (dtype) {
+    case DType::kFloat16: return CUDA_R_16F;
+    case DType::kBFloat16: return CUDA_R_16BF;
+    case DType::kFloat32: return CUDA_R_32F;
+    default: return CUDA_R_64F;
+  }
+}
+
 // A row-major matrix is its own transpose to cuBLAS, which is column-major.
 struct Operand {
   Operand(const Matrix& matrix, int64_t columns, DType dtype, absl::Span<const uintptr_t> addresses)
@@ -63,27 +72,30 @@ class CublasBlas : public Blas {
         api_.cublasSetWorkspace(handle_, AsPointer(workspace_->address()), kWorkspaceBytes));
   }
 
-  absl::Status Enqueue(const MatmulCall& call, absl::Span<const uintptr_t> addresses) override {
-    return call.dtype == DType::kFloat64
-               ? Gemm<double>(call, addresses, CUDA_R_64F, CUBLAS_COMPUTE_64F)
-               : Gemm<float>(call, addresses, CUDA_R_32F, CUBLAS_COMPUTE_32F);
+  absl::Status Enqueue(const MatmulCall& call, absl::Span<const uintptr_t> addresses,
+                       bool allows_tf32) override {
+    if (call.dtype == DType::kFloat64) return Gemm<double>(call, addresses, CUBLAS_COMPUTE_64F);
+    const bool rounds = allows_tf32 && !call.narrow_factors;
+    return Gemm<float>(call, addresses, rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F);
   }
 
  private:
   // Row-major A @ B is column-major B @ A.
   template <typename Real>
   absl::Status Gemm(const MatmulCall& call, absl::Span<const uintptr_t> addresses,
-                    cudaDataType type, cublasComputeType_t compute) {
-    const Operand a(call.a, call.k, call.dtype, addresses);
-    const Operand b(call.b, call.n, call.dtype, addresses);
+                    cublasComputeType_t compute) {
+    const DType factors = call.narrow_factors.value_or(call.dtype);
+    const cudaDataType type = CudaTypeOf(factors);
+    const Operand a(call.a, call.k, factors, addresses);
+    const Operand b(call.b, call.n, factors, addresses);
     const auto n = static_cast<int>(call.n);
     const Real one = 1;
     const Real zero = 0;
-    return Check(api_.gemm(handle_, b.operation, a.operation, n, static_cast<int>(call.m),
-                           static_cast<int>(call.k), &one, b.data, type, b.leading_stride,
-                           call.b.batch_stride, a.data, type, a.leading_stride, call.a.batch_stride,
-                           &zero, AsPointer(addresses[call.result]), type, n, call.m * call.n,
-                           static_cast<int>(call.batch), compute, CUBLAS_GEMM_DEFAULT));
+    return Check(api_.gemm(
+        handle_, b.operation, a.operation, n, static_cast<int>(call.m), static_cast<int>(call.k),
+        &one, b.data, type, b.leading_stride, call.b.batch_stride, a.data, type, a.leading_stride,
+        call.a.batch_stride, &zero, AsPointer(addresses[call.result]), CudaTypeOf(call.dtype), n,
+        call.m * call.n, static_cast<int>(call.batch), compute, CUBLAS_GEMM_DEFAULT));
   }
 
   absl::Status Check(cublasStatus_t status) const {

@@ -24,7 +24,7 @@ constexpr auto kFatalErrors = std::to_array<CUresult>(
 
 class DriverAllocator : public Allocator {
  public:
-  DriverAllocator(const Context& context, CUcontext handle) : context_(context), handle_(handle) {}
+  explicit DriverAllocator(const Context& context) : context_(context) {}
 
   absl::StatusOr<uintptr_t> Allocate(int64_t size_bytes) override {
     CUdeviceptr address = 0;
@@ -34,20 +34,17 @@ class DriverAllocator : public Allocator {
   }
 
   void Free(uintptr_t address, int64_t /*size_bytes*/) override {
-    context_.api().cuCtxSetCurrent(handle_);  // A pool's last blocks are freed outside any turn.
+    context_.MakeCurrent();  // A pool's last blocks are freed outside any turn.
     context_.api().cuMemFree(address);
   }
 
  private:
   const Context& context_;
-  CUcontext handle_;
 };
 
 }  // namespace
 
-Context::Turn::Turn(Context& context) : lock_(&context.mutex_) {
-  context.api_.cuCtxSetCurrent(context.context_);  // If this fails, so does the next call.
-}
+Context::Turn::Turn(Context& context) : lock_(&context.mutex_) { context.MakeCurrent(); }
 
 absl::StatusOr<std::unique_ptr<Context>> Context::Open(int ordinal) {
   GW_ASSIGN_OR_RETURN(SharedLibrary library, SharedLibrary::Open("libcuda.so.1"));
@@ -109,13 +106,19 @@ absl::Status Context::FindCard(int ordinal) {
 absl::Status Context::Start() {
   GW_RETURN_IF_ERROR(Check(api_.cuDevicePrimaryCtxRetain(&context_, device_), "making a context"));
   const Turn turn(*this);
-  return Check(api_.cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "making a stream");
+  for (CUstream* stream : {&stream_, &transfer_stream_}) {
+    GW_RETURN_IF_ERROR(
+        Check(api_.cuStreamCreate(stream, CU_STREAM_NON_BLOCKING), "making a stream"));
+  }
+  return absl::OkStatus();
 }
 
 Context::~Context() {
   if (context_ == nullptr) return;
   const Turn turn(*this);
-  if (stream_ != nullptr) api_.cuStreamDestroy(stream_);
+  for (CUstream stream : {stream_, transfer_stream_}) {
+    if (stream != nullptr) api_.cuStreamDestroy(stream);
+  }
   api_.cuDevicePrimaryCtxRelease(device_);
 }
 
@@ -132,13 +135,8 @@ absl::Status Context::Check(CUresult result, absl::string_view action) const {
                        absl::NullSafeStringView(name), ")")};
 }
 
-absl::Status Context::Wait(CallStats& stats) const {
-  ++stats.host_waits;
-  return Check(api_.cuStreamSynchronize(stream_), "running queued work");
-}
-
 std::unique_ptr<Allocator> Context::MakeAllocator() {
-  return std::make_unique<DriverAllocator>(*this, context_);
+  return std::make_unique<DriverAllocator>(*this);
 }
 
 }  // namespace gradwire::cuda

@@ -37,11 +37,12 @@ struct CardInfo {
   int64_t memory_bytes = 0;
 };
 
-// One card's primary context, and the one stream that all its work goes through.
+// One card's primary context, and its two streams: one for calls, and one for the transfers that
+// belong to none, which so overlap them.
 class Context {
  public:
-  // Held around every use of the driver: it makes the context current on this thread, and keeps
-  // others from allocating or loading in the middle of a capture. Not reentrant.
+  // Held around every use of the driver but copies and waits. It makes the context current on this
+  // thread, and keeps others from allocating or loading in the middle of a capture. Not reentrant.
   class Turn {
    public:
     explicit Turn(Context& context);
@@ -56,13 +57,14 @@ class Context {
   const Driver& api() const { return api_; }
   const CardInfo& card() const { return card_; }
   CUstream stream() const { return stream_; }
+  CUstream transfer_stream() const { return transfer_stream_; }
   // Whether Check has seen an error after which all CUDA work in the process fails.
   bool is_lost() const { return is_lost_; }
 
   // Out of memory is RESOURCE_EXHAUSTED, and anything else INTERNAL.
   absl::Status Check(CUresult result, absl::string_view action) const;
-  // Until all that is queued has run.
-  absl::Status Wait(CallStats& stats) const;
+  // For this thread. If that fails, so does the next call.
+  void MakeCurrent() const { api_.cuCtxSetCurrent(context_); }
   // For a MemoryPool that is used only during turns.
   std::unique_ptr<Allocator> MakeAllocator();
 
@@ -76,6 +78,7 @@ class Context {
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
   CUstream stream_ = nullptr;
+  CUstream transfer_stream_ = nullptr;
   absl::Mutex mutex_;
   mutable std::atomic<bool> is_lost_ = false;
 };

@@ -33,11 +33,15 @@ class CudaDevice : public Device {
                                              ? options.memory_limit_bytes
                                              : context_->card().memory_bytes),
         library_pool_(context_->MakeAllocator(), context_->card().memory_bytes),
-        kernels_(*context_, options.kernel_cache_bytes) {}
+        kernels_(*context_, options.kernel_cache_bytes, options.kernel_folder,
+                 options.kernel_folder_bytes) {}
 
   absl::Status Start() {
     GW_RETURN_IF_ERROR(LoadNvrtc());
-    GW_ASSIGN_OR_RETURN(staging_, Staging::Open(*context_, options_.staging_bytes));
+    GW_ASSIGN_OR_RETURN(call_staging_,
+                        Staging::Open(*context_, context_->stream(), options_.staging_bytes));
+    GW_ASSIGN_OR_RETURN(
+        staging_, Staging::Open(*context_, context_->transfer_stream(), options_.staging_bytes));
     GW_ASSIGN_OR_RETURN(blas_, Blas::Open(*context_, library_pool_));
     return absl::OkStatus();
   }
@@ -60,7 +64,9 @@ class CudaDevice : public Device {
   }
 
   CompileOptions compile_options() const override {
-    return {.min_parallel_rows = context_->card().multiprocessors / 4};
+    return {.min_parallel_rows = context_->card().multiprocessors / 4,
+            // Earlier cards have no bfloat16.
+            .has_narrow_matmul = context_->card().architecture >= 80};
   }
 
   absl::StatusOr<std::unique_ptr<Executable>> Load(Plan plan, const LoadOptions& options,
@@ -70,31 +76,26 @@ class CudaDevice : public Device {
     for (const HostTensor& literal : plan.literals) bytes.emplace_back(literal.bytes);
     GW_ASSIGN_OR_RETURN(std::vector<BufferRef> literals, Upload(bytes, stats));
     Stopwatch stopwatch;
-    auto executable = MakeExecutable({*context_, pool_, *staging_, *blas_, kernels_, turns_},
+    auto executable = MakeExecutable({*context_, pool_, *call_staging_, *blas_, kernels_, turns_},
                                      std::move(plan), std::move(literals),
                                      {.multiprocessors = context_->card().multiprocessors,
                                       .max_32_bit_offset = options_.max_32_bit_offset,
-                                      .deterministic = options.deterministic});
+                                      .deterministic = options.deterministic},
+                                     options.allows_tf32);
     stats.compile_seconds += stopwatch.Lap();
     return executable;
   }
 
   absl::StatusOr<std::vector<BufferRef>> Upload(absl::Span<const absl::string_view> tensors,
                                                 CallStats& stats) override {
-    std::vector<BufferRef> buffers;
-    if (tensors.empty()) return buffers;
-    GW_RETURN_IF_ERROR(TakeTurn(stats, [&] {
-      std::vector<Region<const char>> regions;
-      for (const absl::string_view bytes : tensors) {
-        GW_ASSIGN_OR_RETURN(BufferRef buffer, pool_.Allocate(std::ssize(bytes)));
-        regions.push_back({buffer->address(), buffer->size_bytes(), {{0, bytes}}});
-        buffers.push_back(std::move(buffer));
-      }
-      absl::Status status = staging_->Upload(regions, stats);
-      status.Update(context_->Wait(stats));
-      return status;
-    }));
-    return buffers;
+    if (tensors.empty()) return std::vector<BufferRef>();
+    std::vector<int64_t> sizes_bytes;
+    for (const absl::string_view bytes : tensors) sizes_bytes.push_back(std::ssize(bytes));
+    GW_ASSIGN_OR_RETURN(const auto buffers, Allocate(sizes_bytes, stats));
+    std::vector<WrittenPiece> pieces;
+    for (size_t i = 0; i < tensors.size(); ++i) pieces.push_back({buffers[i].get(), 0, tensors[i]});
+    GW_RETURN_IF_ERROR(Write(pieces, stats));
+    return std::vector<BufferRef>(buffers.begin(), buffers.end());
   }
 
   absl::StatusOr<std::vector<std::string>> Download(absl::Span<const BufferRef> buffers,
@@ -107,41 +108,39 @@ class CudaDevice : public Device {
       regions.push_back(
           {buffers[i]->address(), buffers[i]->size_bytes(), {{0, absl::MakeSpan(tensors[i])}}});
     }
-    GW_RETURN_IF_ERROR(TakeTurn(stats, [&] { return staging_->Download(regions, stats); }));
+    GW_RETURN_IF_ERROR(Transfer(stats, [&] { return staging_->Download(regions, stats); }));
     return tensors;
   }
 
   absl::StatusOr<std::vector<std::shared_ptr<Buffer>>> Allocate(
-      absl::Span<const int64_t> sizes_bytes, CallStats& stats) override {
+      absl::Span<const int64_t> sizes_bytes, CallStats& /*stats*/) override {
     std::vector<std::shared_ptr<Buffer>> buffers;
-    GW_RETURN_IF_ERROR(TakeTurn(stats, [&] {
-      for (const int64_t size_bytes : sizes_bytes) {
-        GW_ASSIGN_OR_RETURN(buffers.emplace_back(), pool_.Allocate(size_bytes));
-      }
-      return absl::OkStatus();
-    }));
+    const Context::Turn turn(*context_);
+    for (const int64_t size_bytes : sizes_bytes) {
+      GW_ASSIGN_OR_RETURN(buffers.emplace_back(), pool_.Allocate(size_bytes));
+    }
     return buffers;
   }
 
   absl::Status Write(absl::Span<const WrittenPiece> pieces, CallStats& stats) override {
     const auto regions = RegionsOf<const char>(pieces);
-    return TakeTurn(stats, [&] {
+    return Transfer(stats, [&] {
       absl::Status status = staging_->Upload(regions, stats);
-      status.Update(context_->Wait(stats));
+      status.Update(staging_->Wait(stats));
       return status;
     });
   }
 
   absl::Status Read(absl::Span<const ReadPiece> pieces, CallStats& stats) override {
     const auto regions = RegionsOf<char>(pieces);
-    return TakeTurn(stats, [&] { return staging_->Download(regions, stats); });
+    return Transfer(stats, [&] { return staging_->Download(regions, stats); });
   }
 
  private:
   template <typename Work>
-  absl::Status TakeTurn(CallStats& stats, const Work& work) {
+  absl::Status Transfer(CallStats& stats, const Work& work) {
     Stopwatch stopwatch;
-    const Context::Turn turn(*context_);
+    const absl::MutexLock lock(&staging_mutex_);
     stats.queue_seconds += stopwatch.Lap();
     absl::Status status = work();
     stats.compute_seconds += stopwatch.Lap();
@@ -155,6 +154,8 @@ class CudaDevice : public Device {
   MemoryPool pool_;
   MemoryPool library_pool_;  // For cuBLAS's workspace, which isn't the clients' to answer for.
   KernelCache kernels_;
+  std::unique_ptr<Staging> call_staging_;
+  absl::Mutex staging_mutex_;
   std::unique_ptr<Staging> staging_;
   std::unique_ptr<Blas> blas_;
 };

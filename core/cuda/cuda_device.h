@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "core/device/device.h"
@@ -13,7 +14,9 @@ struct CudaOptions {
   int ordinal = 0;
   int64_t memory_limit_bytes = 0;  // 0: all of the card's.
   int64_t kernel_cache_bytes = int64_t{256} << 20;
-  // Pinned host memory for each direction. Larger transfers go in chunks.
+  std::string kernel_folder;  // Keeps compiled kernels between runs. Empty means none.
+  int64_t kernel_folder_bytes = int64_t{1} << 30;
+  // Of each of four chunks of pinned host memory. Larger transfers go in turns.
   int64_t staging_bytes = int64_t{32} << 20;
   // A kernel whose offsets can pass this uses 64-bit arithmetic, which is slower.
   int64_t max_32_bit_offset = std::numeric_limits<int32_t>::max() / 2;

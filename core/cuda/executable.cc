@@ -54,8 +54,12 @@ int64_t Append(Region<Byte>& region, absl::Span<Byte> bytes) {
 
 class CudaExecutable : public Executable {
  public:
-  CudaExecutable(const Runtime& runtime, Plan plan, std::vector<BufferRef> literals)
-      : runtime_(runtime), plan_(std::move(plan)), literals_(std::move(literals)) {}
+  CudaExecutable(const Runtime& runtime, Plan plan, std::vector<BufferRef> literals,
+                 bool allows_tf32)
+      : runtime_(runtime),
+        plan_(std::move(plan)),
+        literals_(std::move(literals)),
+        allows_tf32_(allows_tf32) {}
 
   ~CudaExecutable() override {
     const Context::Turn turn(runtime_.context);
@@ -112,14 +116,13 @@ class CudaExecutable : public Executable {
       runtime_.turns.Leave(held.Lap());
     };
     if (!plan_.written_inputs.empty()) JobScope::NeverStop();
-    const Context::Turn turn(runtime_.context);
     stats.queue_seconds += stopwatch.Lap();
 
     Frame frame;
     GW_RETURN_IF_ERROR(Allocate(arguments, residences, frame));
     if (absl::Status status = Execute(frame, stats); !status.ok()) {
       // What was queued must be over before its memory is used again.
-      runtime_.context.Wait(stats).IgnoreError();
+      runtime_.staging.Wait(stats).IgnoreError();
       return status;
     }
     stats.compute_seconds += stopwatch.Lap();
@@ -138,6 +141,7 @@ class CudaExecutable : public Executable {
 
   absl::Status Allocate(absl::Span<const Argument> arguments,
                         absl::Span<const Residence> residences, Frame& frame) {
+    const Context::Turn turn(runtime_.context);
     frame.addresses.resize(plan_.buffers.size() + Parameter::kOwnBases);
     frame.results.resize(plan_.outputs.size());
     // Those whose addresses are so far offsets in the arena, the upload and the download.
@@ -206,6 +210,7 @@ class CudaExecutable : public Executable {
     }
     GW_RETURN_IF_ERROR(EnqueueOrReplay(frame));
     stats.launches += Count(calls_);
+    stats.moved_bytes += plan_.moved_bytes;
     return runtime_.staging.Download({&frame.download, 1}, stats);
   }
 
@@ -213,6 +218,7 @@ class CudaExecutable : public Executable {
   // Scalars that change between calls are inputs, and so are not frozen. Nor is a batch's table.
   absl::Status EnqueueOrReplay(Frame& frame) {
     if (calls_.empty()) return absl::OkStatus();
+    const Context::Turn turn(runtime_.context);
     std::vector<uintptr_t> frozen;
     frozen.reserve(frozen_bases_.size());
     for (const int base : frozen_bases_) frozen.push_back(frame.At(base));
@@ -253,7 +259,7 @@ class CudaExecutable : public Executable {
     std::vector<void*> pointers;
     for (const Call& call : calls_) {
       if (const auto* matmul = std::get_if<MatmulCall>(&call)) {
-        GW_RETURN_IF_ERROR(runtime_.blas.Enqueue(*matmul, frame.addresses));
+        GW_RETURN_IF_ERROR(runtime_.blas.Enqueue(*matmul, frame.addresses, allows_tf32_));
         continue;
       }
       const auto& [kernel, launch] = std::get<KernelCall>(call);
@@ -273,6 +279,7 @@ class CudaExecutable : public Executable {
   const Runtime runtime_;
   Plan plan_;
   const std::vector<BufferRef> literals_;
+  const bool allows_tf32_;
   std::vector<LoadedKernel> kernels_;
   std::vector<Call> calls_;
   std::vector<Parameter> table_;
@@ -287,8 +294,10 @@ class CudaExecutable : public Executable {
 
 absl::StatusOr<std::unique_ptr<Executable>> MakeExecutable(const Runtime& runtime, Plan plan,
                                                            std::vector<BufferRef> literals,
-                                                           const CodegenOptions& options) {
-  auto executable = std::make_unique<CudaExecutable>(runtime, std::move(plan), std::move(literals));
+                                                           const CodegenOptions& options,
+                                                           bool allows_tf32) {
+  auto executable =
+      std::make_unique<CudaExecutable>(runtime, std::move(plan), std::move(literals), allows_tf32);
   GW_RETURN_IF_ERROR(executable->Generate(options));
   return std::unique_ptr<Executable>(std::move(executable));
 }

@@ -16,7 +16,7 @@ namespace gradwire::cuda {
 struct Runtime {
   Context& context;
   MemoryPool& pool;
-  Staging& staging;
+  Staging& staging;  // For whoever has one of `turns`.
   Blas& blas;
   KernelCache& kernels;
   FairQueue& turns;
@@ -25,6 +25,7 @@ struct Runtime {
 // `literals` holds the plan's, already on the device.
 absl::StatusOr<std::unique_ptr<Executable>> MakeExecutable(const Runtime& runtime, Plan plan,
                                                            std::vector<BufferRef> literals,
-                                                           const CodegenOptions& options);
+                                                           const CodegenOptions& options,
+                                                           bool allows_tf32);
 
 }  // namespace gradwire::cuda

@@ -4,11 +4,21 @@
 #include <thread>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "core/base/math.h"
 #include "core/base/status.h"
 #include "core/cuda/nvrtc.h"
 
 namespace gradwire::cuda {
+
+KernelCache::KernelCache(Context& context, int64_t budget_bytes, const std::string& folder,
+                         int64_t folder_bytes)
+    : context_(context),
+      store_(folder,
+             absl::StrCat(context.card().name, " ",
+                          DescribeToolchain({.architecture = context.card().architecture})),
+             folder_bytes),
+      loaded_(budget_bytes) {}
 
 absl::StatusOr<std::vector<LoadedKernel>> KernelCache::Get(absl::Span<const std::string> sources) {
   std::vector<LoadedKernel> kernels(sources.size());
@@ -66,16 +76,37 @@ void KernelCache::Fulfil(absl::Span<const std::string> sources,
 
 absl::StatusOr<std::vector<LoadedKernel>> KernelCache::Build(
     absl::Span<const std::string> sources) {
-  GW_ASSIGN_OR_RETURN(const CompiledKernels compiled,
-                      CompileKernels(sources, {.architecture = context_.card().architecture}));
+  absl::flat_hash_map<std::string, LoadedKernel> ready;
+  StoredModule fresh;
+  for (const std::string& source : sources) {
+    if (ready.contains(source)) continue;
+    const std::optional<StoredModule> stored = store_.Find(source);
+    if (!stored || !Load(*stored, ready).ok()) fresh.sources.push_back(source);
+  }
+  if (!fresh.sources.empty()) {
+    GW_ASSIGN_OR_RETURN(
+        CompiledKernels compiled,
+        CompileKernels(fresh.sources, {.architecture = context_.card().architecture}));
+    fresh.cubin = std::move(compiled.cubin);
+    GW_RETURN_IF_ERROR(Load(fresh, ready));
+    store_.Add(fresh);
+  }
+  std::vector<LoadedKernel> kernels;
+  kernels.reserve(sources.size());
+  for (const std::string& source : sources) kernels.push_back(ready.at(source));
+  return kernels;
+}
+
+absl::Status KernelCache::Load(const StoredModule& stored,
+                               absl::flat_hash_map<std::string, LoadedKernel>& kernels) {
+  const auto& [sources, cubin] = stored;
   // Before the turn, so that a failure ends the turn first.
   std::shared_ptr<CUmod_st> module;
-  std::vector<LoadedKernel> kernels;
 
   const Context::Turn turn(context_);
   CUmodule handle = nullptr;
-  GW_RETURN_IF_ERROR(context_.Check(context_.api().cuModuleLoadData(&handle, compiled.cubin.data()),
-                                    "loading kernels"));
+  GW_RETURN_IF_ERROR(
+      context_.Check(context_.api().cuModuleLoadData(&handle, cubin.data()), "loading kernels"));
   module.reset(handle, [&context = context_](CUmodule unused) {
     const Context::Turn last_turn(context);
     context.api().cuModuleUnload(unused);
@@ -85,9 +116,10 @@ absl::StatusOr<std::vector<LoadedKernel>> KernelCache::Build(
     GW_RETURN_IF_ERROR(
         context_.Check(context_.api().cuModuleGetFunction(&function, handle, KernelName(i).c_str()),
                        "loading kernels"));
-    kernels.push_back({module, function, std::ssize(compiled.cubin) / Count(sources)});
+    kernels.try_emplace(sources[i],
+                        LoadedKernel{module, function, std::ssize(cubin) / Count(sources)});
   }
-  return kernels;
+  return absl::OkStatus();
 }
 
 }  // namespace gradwire::cuda

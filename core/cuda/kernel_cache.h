@@ -11,6 +11,7 @@
 #include "absl/types/span.h"
 #include "core/base/lru_cache.h"
 #include "core/cuda/context.h"
+#include "core/cuda/kernel_store.h"
 
 namespace gradwire::cuda {
 
@@ -23,11 +24,13 @@ struct LoadedKernel {
 // Compiled kernels, shared by all plans. Thread-safe; never to be called during a turn.
 class KernelCache {
  public:
-  KernelCache(Context& context, int64_t budget_bytes) : context_(context), loaded_(budget_bytes) {}
+  // The last two are for a KernelStore.
+  KernelCache(Context& context, int64_t budget_bytes, const std::string& folder,
+              int64_t folder_bytes);
 
-  // One kernel for each source. Those missing are compiled together, on several cores. Callers that
-  // want the same source share one compilation, and others don't wait for it. A kernel stays usable
-  // after eviction.
+  // One kernel for each source. Those missing are read from disk or compiled together, on several
+  // cores. Callers that want the same source share one compilation, and others don't wait for it. A
+  // kernel stays usable after eviction.
   absl::StatusOr<std::vector<LoadedKernel>> Get(absl::Span<const std::string> sources);
 
  private:
@@ -35,8 +38,12 @@ class KernelCache {
 
   void Fulfil(absl::Span<const std::string> sources, absl::Span<std::promise<Outcome>> promises);
   absl::StatusOr<std::vector<LoadedKernel>> Build(absl::Span<const std::string> sources);
+  // Adds all of the module's kernels to `kernels`.
+  absl::Status Load(const StoredModule& stored,
+                    absl::flat_hash_map<std::string, LoadedKernel>& kernels);
 
   Context& context_;
+  KernelStore store_;
   absl::Mutex mutex_;
   LruCache<std::string, LoadedKernel> loaded_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::string, std::shared_future<Outcome>> building_ ABSL_GUARDED_BY(mutex_);

@@ -4,6 +4,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/base/math.h"
 #include "core/base/status.h"
 #include "core/cuda/shared_library.h"
@@ -15,7 +16,7 @@ namespace {
 #define GW_NVRTC_FUNCTIONS(X)                                                   \
   X(nvrtcCompileProgram) X(nvrtcCreateProgram) X(nvrtcDestroyProgram)           \
   X(nvrtcGetCUBIN) X(nvrtcGetCUBINSize) X(nvrtcGetErrorString) X(nvrtcGetPTX)   \
-  X(nvrtcGetPTXSize) X(nvrtcGetProgramLog) X(nvrtcGetProgramLogSize)
+  X(nvrtcGetPTXSize) X(nvrtcGetProgramLog) X(nvrtcGetProgramLogSize) X(nvrtcVersion)
 // clang-format on
 
 struct Nvrtc {
@@ -47,11 +48,32 @@ const absl::StatusOr<Nvrtc>& TheNvrtc() {
   return *kNvrtc;
 }
 
+// Without the 1, ptxas spills registers to fit more blocks on a multiprocessor.
+constexpr absl::string_view kKernelHead =
+    "\nextern \"C\" __global__ void __launch_bounds__(kBlock, 1) ";
+
+std::vector<std::string> FlagsOf(const NvrtcOptions& options) {
+  // A value that two kernels compute must come out the same in both, or the gradient of a maximum
+  // would find no element equal to it. Contraction into multiply-adds could break that.
+  std::vector<std::string> flags = {absl::StrCat("--gpu-architecture=sm_", options.architecture),
+                                    "--fmad=false", "--no-cache"};
+  flags.insert(flags.end(), options.extra_flags.begin(), options.extra_flags.end());
+  return flags;
+}
+
 }  // namespace
 
 std::string KernelName(int position) { return absl::StrCat("gradwire_", position); }
 
 absl::Status LoadNvrtc() { return TheNvrtc().status(); }
+
+std::string DescribeToolchain(const NvrtcOptions& options) {
+  int major = 0;
+  int minor = 0;
+  if (TheNvrtc().ok()) TheNvrtc()->nvrtcVersion(&major, &minor);
+  return absl::StrCat(major, ".", minor, " ", absl::StrJoin(FlagsOf(options), " "), kPrelude,
+                      kKernelHead, KernelName(0));
+}
 
 absl::StatusOr<CompiledKernels> CompileKernels(absl::Span<const std::string> kernels,
                                                const NvrtcOptions& options) {
@@ -59,16 +81,12 @@ absl::StatusOr<CompiledKernels> CompileKernels(absl::Span<const std::string> ker
   const Nvrtc& api = *TheNvrtc();
   std::string source = kPrelude;
   for (int i = 0; i < Count(kernels); ++i) {
-    // Without the 1, ptxas spills registers to fit more blocks on a multiprocessor.
-    absl::StrAppend(&source, "\nextern \"C\" __global__ void __launch_bounds__(kBlock, 1) ",
-                    KernelName(i), kernels[i]);
+    absl::StrAppend(&source, kKernelHead, KernelName(i), kernels[i]);
   }
-
-  const std::string architecture = absl::StrCat("--gpu-architecture=sm_", options.architecture);
-  // A value that two kernels compute must come out the same in both, or the gradient of a maximum
-  // would find no element equal to it. Contraction into multiply-adds could break that.
-  std::vector<const char*> flags = {architecture.c_str(), "--fmad=false", "--no-cache"};
-  for (const std::string& flag : options.extra_flags) flags.push_back(flag.c_str());
+  const std::vector<std::string> flag_texts = FlagsOf(options);
+  std::vector<const char*> flags;
+  flags.reserve(flag_texts.size());
+  for (const std::string& flag : flag_texts) flags.push_back(flag.c_str());
 
   nvrtcProgram program = nullptr;
   GW_RETURN_IF_ERROR(api.Check(

@@ -28,6 +28,9 @@ struct NvrtcOptions {
 // Loads NVRTC, which needs no driver. CompileKernels does so too.
 absl::Status LoadNvrtc();
 
+// All that CompileKernels's result depends on, but the kernels.
+std::string DescribeToolchain(const NvrtcOptions& options);
+
 // Compiles kernels, each a parameter list and a body, as one module. Thread-safe.
 absl::StatusOr<CompiledKernels> CompileKernels(absl::Span<const std::string> kernels,
                                                const NvrtcOptions& options);

@@ -58,12 +58,14 @@ void CopyOnHost(absl::Span<const Region<Byte>> regions, const Chunk& chunk, char
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Staging>> Staging::Open(Context& context, int64_t chunk_bytes) {
+absl::StatusOr<std::unique_ptr<Staging>> Staging::Open(Context& context, CUstream stream,
+                                                       int64_t chunk_bytes) {
   const Context::Turn turn(context);
   void* memory = nullptr;
   GW_RETURN_IF_ERROR(context.Check(context.api().cuMemHostAlloc(&memory, 2 * chunk_bytes, 0),
                                    "pinning host memory"));
-  return std::unique_ptr<Staging>(new Staging(context, static_cast<char*>(memory), chunk_bytes));
+  return std::unique_ptr<Staging>(
+      new Staging(context, stream, static_cast<char*>(memory), chunk_bytes));
 }
 
 Staging::~Staging() {
@@ -72,17 +74,18 @@ Staging::~Staging() {
 }
 
 absl::Status Staging::Upload(absl::Span<const Region<const char>> regions, CallStats& stats) {
+  context_.MakeCurrent();
   const std::vector<Chunk> chunks = CutIntoChunks(regions, chunk_bytes_);
   for (int number = 0; number < Count(chunks); ++number) {
     CopyOnHost(regions, chunks[number], ChunkMemory(number));
     // The next chunk will overwrite the previous one.
-    if (number > 0) GW_RETURN_IF_ERROR(context_.Wait(stats));
+    if (number > 0) GW_RETURN_IF_ERROR(Wait(stats));
     for (const Copy& copy : chunks[number]) {
       ++stats.transfers;
       GW_RETURN_IF_ERROR(context_.Check(
           context_.api().cuMemcpyHtoDAsync(regions[copy.region].address + copy.region_offset,
                                            ChunkMemory(number) + copy.chunk_offset, copy.size_bytes,
-                                           context_.stream()),
+                                           stream_),
           "uploading"));
     }
   }
@@ -90,22 +93,29 @@ absl::Status Staging::Upload(absl::Span<const Region<const char>> regions, CallS
 }
 
 absl::Status Staging::Download(absl::Span<const Region<char>> regions, CallStats& stats) {
+  context_.MakeCurrent();
   const std::vector<Chunk> chunks = CutIntoChunks(regions, chunk_bytes_);
-  if (chunks.empty()) return context_.Wait(stats);
+  if (chunks.empty()) return Wait(stats);
   for (int number = 0; number < Count(chunks); ++number) {
     for (const Copy& copy : chunks[number]) {
       ++stats.transfers;
       GW_RETURN_IF_ERROR(context_.Check(
           context_.api().cuMemcpyDtoHAsync(ChunkMemory(number) + copy.chunk_offset,
                                            regions[copy.region].address + copy.region_offset,
-                                           copy.size_bytes, context_.stream()),
+                                           copy.size_bytes, stream_),
           "downloading"));
     }
     if (number > 0) CopyOnHost(regions, chunks[number - 1], ChunkMemory(number - 1));
-    GW_RETURN_IF_ERROR(context_.Wait(stats));
+    GW_RETURN_IF_ERROR(Wait(stats));
   }
   CopyOnHost(regions, chunks.back(), ChunkMemory(Count(chunks) - 1));
   return absl::OkStatus();
+}
+
+absl::Status Staging::Wait(CallStats& stats) const {
+  ++stats.host_waits;
+  context_.MakeCurrent();
+  return context_.Check(context_.api().cuStreamSynchronize(stream_), "running queued work");
 }
 
 }  // namespace gradwire::cuda

@@ -19,9 +19,10 @@ namespace gradwire {
 
 // What a call cost. Each operation adds to it.
 struct CallStats {
-  int64_t launches = 0;    // Kernels and library calls, inside replayed graphs too.
-  int64_t transfers = 0;   // Copies between the host and a device with memory of its own.
-  int64_t host_waits = 0;  // Times that the host waited for such a device.
+  int64_t launches = 0;     // Kernels and library calls, inside replayed graphs too.
+  int64_t transfers = 0;    // Copies between the host and a device with memory of its own.
+  int64_t host_waits = 0;   // Times that the host waited for such a device.
+  int64_t moved_bytes = 0;  // That the launches read and wrote.
   double queue_seconds = 0;
   double compile_seconds = 0;
   double compute_seconds = 0;
@@ -60,6 +61,8 @@ class Executable {
 struct LoadOptions {
   // Whether scatter-add must give the same bits on every run, even where that is slower.
   bool deterministic = false;
+  // Whether a float32 matmul may round its factors to 11 bits, where that is faster.
+  bool allows_tf32 = false;
 };
 
 // Part of a buffer, from `offset` on, and its bytes on the host. It must lie within the buffer.

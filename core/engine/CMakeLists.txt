@@ -1,6 +1,3 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
-
 gradwire_library(gradwire_engine
   SOURCES accumulate.cc alignment.cc any_set.cc backward_pass.cc bound_call.cc bound_expression.cc
           built_in_rules.cc call_names.cc call_plan.cc call_scope.cc combine.cc compute.cc

@@ -190,8 +190,8 @@ absl::StatusOr<BoundCall> BoundCall::Create(const Call& call, Transaction& trans
 
 PlanKey BoundCall::Key() const {
   PlanKey key;
-  key.Add(call.graph->id, call.deterministic, call.updates.size(), call.backward.has_value());
-  key.Add(call.checks_finite);
+  key.Add(call.graph->id, call.updates.size(), call.backward.has_value());
+  key.Add(call.checks_finite, call.arithmetic.deterministic, call.arithmetic.allows_tf32);
   AddScope(*this, key);
   AddNames(call.outputs, key);
   AddTape(*this, key);

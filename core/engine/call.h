@@ -101,7 +101,7 @@ struct Call {
   std::vector<InlineInput> inputs;
   std::map<std::string, Constant> constants;
   std::optional<int64_t> seed;  // Drawn if the graph needs one and there is none.
-  bool deterministic = false;
+  LoadOptions arithmetic;
   TapeRef tape;  // Where all of the above are from, if from one.
 
   std::vector<OutputRequest> outputs;

@@ -297,10 +297,9 @@ absl::StatusOr<CallGraph> BuildCallGraph(const BoundCall& bound, Purpose purpose
 absl::StatusOr<std::shared_ptr<const CallPlan>> PlanCall(Engine& engine, const BoundCall& bound,
                                                          CallStats& stats) {
   GW_ASSIGN_OR_RETURN(CallGraph whole, BuildCallGraph(bound, Purpose::kRun));
-  GW_ASSIGN_OR_RETURN(
-      whole.plan.executable,
-      engine.Load(whole.unrolled.graph(), whole.outputs, engine.device().compile_options(),
-                  {.deterministic = bound.call.deterministic}, stats));
+  GW_ASSIGN_OR_RETURN(whole.plan.executable,
+                      engine.Load(whole.unrolled.graph(), whole.outputs,
+                                  engine.device().compile_options(), bound.call.arithmetic, stats));
   return std::make_shared<const CallPlan>(std::move(whole.plan));
 }
 

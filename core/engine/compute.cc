@@ -153,8 +153,8 @@ class CallRun {
         addends.push_back({position, {dtype, TakeEntry(slots, position)}});
       }
     }
-    return AddEntries(engine_, schema, addends, {.deterministic = call_.deterministic}, entries,
-                      transaction_.stats());
+    return AddEntries(engine_, schema, addends, {.deterministic = call_.arithmetic.deterministic},
+                      entries, transaction_.stats());
   }
 
   absl::StatusOr<TargetResult> DeliverTarget(int index) {
@@ -197,7 +197,7 @@ class CallRun {
     Tape tape = {.graph = call_.graph,
                  .constants = call_.constants,
                  .seed = seed,
-                 .deterministic = call_.deterministic,
+                 .arithmetic = call_.arithmetic,
                  .variables = plan_.variables,
                  .residual_nodes = plan_.residual_nodes};
     for (int i = 0; i < Count(call_.bindings); ++i) {

@@ -178,7 +178,7 @@ class Checker {
 
   absl::StatusOr<std::unique_ptr<Executable>> Load(Value output) const {
     return engine_.Load(graph(), {output}, engine_.device().compile_options(),
-                        {.deterministic = bound_.call.deterministic}, stats_);
+                        bound_.call.arithmetic, stats_);
   }
 
   absl::StatusOr<std::vector<double>> Execute(Executable& executable, size_t subject) const {

@@ -20,9 +20,9 @@ absl::StatusOr<JacobianOutline::Detection> PrepareDetection(Engine& engine, cons
     detection.varies |= varies;
   }
   if (guides.empty()) return detection;
-  GW_ASSIGN_OR_RETURN(detection.guides, engine.Load(function.unrolled.graph(), guides,
-                                                    engine.device().compile_options(),
-                                                    {.deterministic = call.deterministic}, stats));
+  GW_ASSIGN_OR_RETURN(detection.guides,
+                      engine.Load(function.unrolled.graph(), guides,
+                                  engine.device().compile_options(), call.arithmetic, stats));
   return detection;
 }
 

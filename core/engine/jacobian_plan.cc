@@ -42,7 +42,7 @@ class JacobianPlanner {
     Device& device = engine.device();
     GW_RETURN_IF_ERROR(CheckSize(device.memory_usage().limit_bytes));
     GW_ASSIGN_OR_RETURN(Plan pass, CompilePassThatFits(device, bound, request));
-    const LoadOptions options = {.deterministic = bound.call.deterministic};
+    const LoadOptions& options = bound.call.arithmetic;
     auto loaded = device.Load(std::move(pass), options, stats);
     if (!loaded.ok()) return WithReason(loaded.status(), Reason::kOutOfMemory);
     plan_.pass = *std::move(loaded);

@@ -67,10 +67,9 @@ absl::StatusOr<std::string> Investigate(Engine& engine, const BoundCall& bound, 
   std::vector<Value> values;
   values.reserve(slots.size());
   for (const Slot slot : slots) values.push_back(whole.outputs[slot]);
-  GW_ASSIGN_OR_RETURN(
-      const auto executable,
-      engine.Load(whole.unrolled.graph(), BlameCodes(values), engine.device().compile_options(),
-                  {.deterministic = bound.call.deterministic}, stats));
+  GW_ASSIGN_OR_RETURN(const auto executable,
+                      engine.Load(whole.unrolled.graph(), BlameCodes(values),
+                                  engine.device().compile_options(), bound.call.arithmetic, stats));
   GW_ASSIGN_OR_RETURN(const std::vector<Result> codes,
                       executable->Run(whole.plan.Arguments(bound, seed),
                                       std::vector(slots.size(), Residence::kHost), stats));

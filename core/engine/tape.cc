@@ -20,7 +20,7 @@ Call CallOf(const TapeRef& tape) {
   Call call = {.graph = tape->graph,
                .constants = tape->constants,
                .seed = tape->seed,
-               .deterministic = tape->deterministic,
+               .arithmetic = tape->arithmetic,
                .tape = tape};
   for (const Tape::Set& set : tape->sets) call.bindings.push_back({set.parameters, set.prefix});
   for (const auto& [tensor, overrides, deciding_bytes] : tape->inputs) {

@@ -31,7 +31,7 @@ struct Tape {
   std::vector<Input> inputs;
   std::map<std::string, Constant> constants;
   std::optional<int64_t> seed;
-  bool deterministic = false;
+  LoadOptions arithmetic;
 
   std::vector<std::string> variables;  // What it was unrolled for, its outputs first.
   std::vector<NodeId> residual_nodes;

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gradwire
+from gradwire.v1.derivatives_pb2 import EvaluateRequest
 from tests.access.tenants import TOKENS
 from tests.harness import (
     HAS_CUDA,
@@ -96,6 +97,27 @@ def test_a_deadline_ends_a_run_and_the_calls_queued_behind_it_and_changes_nothin
         wait_until(lambda: server.metrics()["gradwire_running_calls"] == 0)
         assert server.metrics()['gradwire_calls_total{code="CANCELLED",method="Evaluate"}'] == 3
         assert total.fetch() == {"w": None}
+
+
+def test_long_calls_block_no_health_check_keep_alive_or_small_call():
+    with Server.on("cpu", "--threads=2") as server, server.connect(lease_seconds=1) as client:
+        params = client.parameters({"w": np.eye(2048, dtype="float32")}, name="model")
+        leased = client.graph("y = 2")
+        computation = {"text": ENDLESS, "parameters": [{"parameters": params.handle}]}
+        payload = EvaluateRequest(computation=computation).SerializeToString()
+        start = server.channel.unary_unary(f"/{SERVICE.full_name}/Evaluate")
+        calls = [start.future(payload) for _ in range(20)]
+        try:
+            wait_until(lambda: server.metrics()["gradwire_running_calls"] >= len(calls))
+            keep_alives = 'gradwire_calls_total{code="OK",method="KeepLeaseAlive"}'
+            goal = server.metrics()[keep_alives] + 5  # Longer than the lease.
+            wait_until(lambda: server.metrics()[keep_alives] >= goal)
+            assert server.call_with_bytes("/grpc.health.v1.Health/Check", b"") == b"\x08\x01"
+            assert leased.evaluate(None).outputs == {"y": 2}
+            assert not any(call.done() for call in calls)
+        finally:
+            for call in calls:
+                call.cancel()
 
 
 @pytest.mark.parametrize("shape", ["(2**40,)", "(2**20, 2**20)", "(2**38, 4)"])

@@ -44,6 +44,16 @@ def test_the_transfer_reports_rates_and_memory():
     assert output.endswith("it came back whole\n")
 
 
+@pytest.mark.parametrize(
+    ("command", "last_line"),
+    [("traffic --size=tiny", "jacobian "), ("scaling --tiny", "After 5 batch sizes")],
+)
+def test_the_other_reports_run_to_their_end(command, last_line):
+    arguments = f"-m bench.{command}".split()
+    output = subprocess.check_output([sys.executable, *arguments], cwd=ROOT, text=True)
+    assert output.splitlines()[-1].startswith(last_line)
+
+
 def test_a_broken_peer_fails_the_run_but_hides_nothing(tmp_path):
     (tmp_path / "jax.py").write_text("raise ImportError('this JAX is broken')")
     options = ["--peers", "jax", "--workloads", "gaussian", "flat"]

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 namespace gradwire::cuda_sim {
@@ -36,6 +37,9 @@ class Control {
   // Raises a sticky error: now, or in place of the `nth` launch from now, counting from 1.
   virtual void LoseDevice() = 0;
   virtual void LoseDeviceAtLaunch(int64_t nth) = 0;
+
+  // The next cuStreamSynchronize first calls `meanwhile`, which may use the driver.
+  virtual void DuringNextWait(std::function<void()> meanwhile) = 0;
 
   // Clears the sticky error, the last fault, the failures still to come and every counter but
   // `live_bytes`. Memory, streams, modules and graphs stay valid.

@@ -45,6 +45,7 @@ class Graph(DerivativeCalls, JacobianCalls, DiagnosisCalls):
             constants: Numbers and bools known at compile time. A new value compiles a new plan.
             seed: Of the graph's random numbers. By default the server draws one.
             deterministic: Asks a GPU for the same bits every time, even where that is slower.
+            allow_tf32: Lets a GPU's float32 matmuls round their factors to 11 bits, for speed.
             check_finite: A NaN or an infinity in a result fails the call, which names its line.
             request_id: A repeat with the same id gets the first result, and does nothing.
         """

@@ -28,6 +28,7 @@ class RunOptions(TypedDict, total=False):
     constants: Constants | None
     seed: int | None
     deterministic: bool
+    allow_tf32: bool
     check_finite: bool
     request_id: str | None
 
@@ -75,6 +76,7 @@ class Run:
             options.get("seed"),
             options.get("deterministic", False),
         )
+        request.computation.allow_tf32 = options.get("allow_tf32", False)
         request.computation.check_finite = options.get("check_finite", False)
         updates = options.get("updates") or {}
         places = locate_names(given) if updates else {}

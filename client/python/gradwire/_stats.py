@@ -7,11 +7,13 @@ from gradwire.v1 import stats_pb2
 
 @dataclass(frozen=True, slots=True)
 class Stats:
-    """What a call cost. The three counts don't grow with the tensors' sizes."""
+    """What a call cost. The first three counts don't grow with the tensors' sizes."""
 
     launches: int
     transfers: int
     host_waits: int
+    #: Of the device's memory, read and written by the launches.
+    moved_bytes: int
     queue_seconds: float
     compile_seconds: float
     compute_seconds: float
@@ -30,6 +32,7 @@ def decode_stats(message: stats_pb2.CallStats) -> Stats:
         launches=message.launches,
         transfers=message.transfers,
         host_waits=message.host_waits,
+        moved_bytes=message.moved_bytes,
         queue_seconds=message.queue_seconds,
         compile_seconds=message.compile_seconds,
         compute_seconds=message.compute_seconds,

@@ -1,5 +1,5 @@
 gradwire_test(cuda_test
-  SOURCES codegen_test.cc device_test.cc
+  SOURCES codegen_test.cc device_test.cc kernel_store_test.cc
   DEPS gradwire_cuda gradwire_test_support
   LABELS gpu)
 

@@ -1,4 +1,6 @@
 // What only the simulator can show: its own counts of the work, and failures on demand.
+#include <future>
+
 #include "core/cuda/cuda_device.h"
 #include "tests/core/cuda/loaded_call.h"
 #include "tests/cuda_sim/control.h"
@@ -46,6 +48,24 @@ TEST_F(SimulatedTest, AWarmCallIsOneGraphLaunchAndOneWaitAndAllocatesNothing) {
   EXPECT_EQ(simulator_->counters().graph_launches, 1);
   EXPECT_EQ(simulator_->counters().host_waits, 1);
   EXPECT_EQ(simulator_->counters().allocations, 0);
+}
+
+TEST_F(SimulatedTest, TransfersGoOnWhileACallComputes) {
+  const Call call = ClassifierCall(100, 1);
+  const LoadedCall loaded(*device_, call);
+  simulator_->Reset();
+  std::future<std::string> round_trip;
+  simulator_->DuringNextWait([&] {
+    round_trip = std::async(std::launch::async, [&] {
+      CallStats unused;
+      return device_->Download(device_->Upload({"bytes"}, unused).value(), unused).value()[0];
+    });
+    EXPECT_EQ(round_trip.wait_for(std::chrono::minutes(1)), std::future_status::ready);
+    EXPECT_EQ(simulator_->counters().launches, 0);
+  });
+  CallStats stats;
+  EXPECT_TRUE(IsClose(loaded.Run(call.tensors, stats).value(), ExpectedLoss(call)));
+  EXPECT_EQ(round_trip.get(), "bytes");
 }
 
 TEST_F(SimulatedTest, ANewBatchSizeLoadsNoModule) {

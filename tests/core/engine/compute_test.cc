@@ -1,3 +1,4 @@
+#include "core/cpu/cpu_device.h"
 #include "core/engine/self_check.h"
 #include "tests/core/engine/fixture.h"
 
@@ -28,6 +29,23 @@ TEST_P(ComputeTest, FrozenUnreachedUnaskedAndIntegerEntriesAreAbsent) {
   Call call = Backward("loss = sum(w * frozen * unasked * count)", {parameters});
   call.backward->targets[0].names = {"w", "frozen", "unreached"};
   EXPECT_EQ(Read(Must(Execute(call)).targets[0].gradients), (Contents{{"w", {3, 4}}}));
+}
+
+TEST(CacheBudgetTest, HoldsThroughFiveThousandBatchSizes) {
+  constexpr int64_t kBudgetBytes = 4 << 20;
+  Engine engine(OpenCpuDevice(), kBudgetBytes);
+  for (int size = 1; size <= 5000; ++size) {
+    Transaction transaction;
+    const HostTensor x = Vector(Numbers(size, 1));
+    const Call call = {.graph = Must(engine.Parse("y = sum(x * x)", transaction.stats())),
+                       .inputs = {{"x", {x.type, x.bytes}}},
+                       .outputs = {{"y"}}};
+    ASSERT_EQ(ContentsOf(Must(Compute(engine, call, transaction)).outputs.fetched).at("y")[0],
+              size);
+    ASSERT_LE(engine.cache_usage().size_bytes, kBudgetBytes);
+  }
+  EXPECT_GT(engine.cache_usage().size_bytes, kBudgetBytes / 4);
+  EXPECT_LT(engine.device().memory_usage().reserved_bytes, 1 << 20);
 }
 
 TEST_P(ComputeTest, FreezingTakesEffectOnAWarmCall) {

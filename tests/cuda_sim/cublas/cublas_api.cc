@@ -55,6 +55,16 @@ MatrixBatch Describe(const char* name, const void* address, cublasOperation_t op
           is_transposed};
 }
 
+Factors FactorsOf(cudaDataType type, cublasComputeType_t compute) {
+  if (compute == CUBLAS_COMPUTE_32F_FAST_TF32 && type == CUDA_R_32F) return Factors::kTf32;
+  if (compute == CUBLAS_COMPUTE_32F && type == CUDA_R_16F) return Factors::kHalf;
+  if (compute == CUBLAS_COMPUTE_32F && type == CUDA_R_16BF) return Factors::kBFloat16;
+  Require((compute == CUBLAS_COMPUTE_32F && type == CUDA_R_32F) ||
+              (compute == CUBLAS_COMPUTE_64F && type == CUDA_R_64F),
+          CUDA_ERROR_NOT_SUPPORTED, "these types of factors and of arithmetic don't go together");
+  return Factors::kLikeResult;
+}
+
 double ReadScalar(const void* scalar, bool is_double) {
   Require(scalar != nullptr, CUDA_ERROR_INVALID_VALUE, "alpha or beta is null");
   return is_double ? *static_cast<const double*>(scalar) : *static_cast<const float*>(scalar);
@@ -137,16 +147,16 @@ cublasStatus_t cublasGemmStridedBatchedEx(
   return Call(__func__, Needs::kHealthyContext, [&](Device& device) {
     const bool is_double = compute_type == CUBLAS_COMPUTE_64F;
     const cudaDataType type = is_double ? CUDA_R_64F : CUDA_R_32F;
-    Require((is_double || compute_type == CUBLAS_COMPUTE_32F) && a_type == type && b_type == type &&
-                c_type == type && algorithm == CUBLAS_GEMM_DEFAULT,
+    Require(a_type == b_type && c_type == type && algorithm == CUBLAS_GEMM_DEFAULT,
             CUDA_ERROR_NOT_SUPPORTED,
-            "only the default algorithm, all in float or all in double, is simulated");
+            "only the default algorithm is simulated, with C in the compute type and A like B");
     Submit(device, Sessions().Get(handle),
            {.a = Describe("A", a, a_operation, m, k, a_leading, a_stride),
             .b = Describe("B", b, b_operation, k, n, b_leading, b_stride),
             .c = Describe("C", c, CUBLAS_OP_N, m, n, c_leading, c_stride),
             .batch_count = batch_count,
             .is_double = is_double,
+            .factors = FactorsOf(a_type, compute_type),
             .alpha = ReadScalar(alpha, is_double),
             .beta = ReadScalar(beta, is_double)});
   });

@@ -1,6 +1,7 @@
 #include "tests/cuda_sim/cublas/gemm.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <vector>
@@ -59,7 +60,7 @@ void Write(const MatrixBatch& matrix, int64_t batch, const std::vector<T>& value
   }
 }
 
-template <typename T>
+template <typename T, typename Factor>
 void CheckOverlap(const Gemm& gemm) {
   struct Column {
     uint64_t begin;
@@ -70,8 +71,11 @@ void CheckOverlap(const Gemm& gemm) {
   for (const MatrixBatch* matrix : {&gemm.a, &gemm.b, &gemm.c}) {
     for (int64_t batch = 0; batch < gemm.batch_count && matrix->rows > 0; ++batch) {
       for (int64_t column = 0; column < matrix->columns; ++column) {
-        const uint64_t begin = ColumnAddress<T>(*matrix, batch, column);
-        columns.push_back({begin, begin + (matrix->rows * sizeof(T)), matrix == &gemm.c});
+        const bool is_output = matrix == &gemm.c;
+        const uint64_t begin = is_output ? ColumnAddress<T>(*matrix, batch, column)
+                                         : ColumnAddress<Factor>(*matrix, batch, column);
+        columns.push_back(
+            {begin, begin + (matrix->rows * (is_output ? sizeof(T) : sizeof(Factor))), is_output});
       }
     }
   }
@@ -104,12 +108,37 @@ std::vector<T> Multiply(const std::vector<T>& a, const std::vector<T>& b, int64_
   return product;
 }
 
+float FromHalf(uint16_t bits) {
+  const uint32_t magnitude = (bits & 0x7fffU) << 13;
+  const float value = (bits & 0x7c00) == 0x7c00 ? std::bit_cast<float>(magnitude | 0x7f800000)
+                                                : std::bit_cast<float>(magnitude) * 0x1p112F;
+  return bits >> 15 ? -value : value;
+}
+
+float FromBFloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+float RoundedToTf32(float x) {
+  return std::isfinite(x) ? std::bit_cast<float>((std::bit_cast<uint32_t>(x) + 0x1000) & ~0x1fffU)
+                          : x;
+}
+
 template <typename T>
-void RunAs(const Gemm& gemm, AddressSpace& memory) {
-  CheckOverlap<T>(gemm);
+T Unchanged(T x) {
+  return x;
+}
+
+template <typename T, typename Factor>
+void RunAs(const Gemm& gemm, AddressSpace& memory, T (*value_of)(Factor)) {
+  CheckOverlap<T, Factor>(gemm);
   for (int64_t batch = 0; batch < gemm.batch_count; ++batch) {
-    std::vector<T> result = Multiply(Read<T>(gemm.a, batch, memory), Read<T>(gemm.b, batch, memory),
-                                     gemm.c.rows, gemm.c.columns);
+    const auto values_of = [&](const MatrixBatch& matrix) {
+      const std::vector<Factor> held = Read<Factor>(matrix, batch, memory);
+      std::vector<T> values(held.size());
+      std::ranges::transform(held, values.begin(), value_of);
+      return values;
+    };
+    std::vector<T> result =
+        Multiply(values_of(gemm.a), values_of(gemm.b), gemm.c.rows, gemm.c.columns);
     for (T& value : result) value *= static_cast<T>(gemm.alpha);
     if (gemm.beta != 0) {
       const std::vector<T> old = Read<T>(gemm.c, batch, memory);
@@ -123,10 +152,12 @@ void RunAs(const Gemm& gemm, AddressSpace& memory) {
 
 void RunGemm(const Gemm& gemm, AddressSpace& memory) {
   try {
-    if (gemm.is_double) {
-      RunAs<double>(gemm, memory);
-    } else {
-      RunAs<float>(gemm, memory);
+    if (gemm.is_double) return RunAs(gemm, memory, Unchanged<double>);
+    switch (gemm.factors) {
+      case Factors::kLikeResult: return RunAs(gemm, memory, Unchanged<float>);
+      case Factors::kTf32: return RunAs(gemm, memory, RoundedToTf32);
+      case Factors::kHalf: return RunAs(gemm, memory, FromHalf);
+      case Factors::kBFloat16: return RunAs(gemm, memory, FromBFloat16);
     }
   } catch (const Fault& fault) {
     throw Fault(fault.code(), "cuBLAS matrix product: ", fault.what());

@@ -18,12 +18,16 @@ struct MatrixBatch {
   bool is_transposed = false;
 };
 
+// How the elements of A and B are held. TF32 is a float, of which 11 bits count.
+enum class Factors : uint8_t { kLikeResult, kTf32, kHalf, kBFloat16 };
+
 struct Gemm {
   MatrixBatch a;
   MatrixBatch b;
   MatrixBatch c;
   int64_t batch_count;
   bool is_double;
+  Factors factors;
   double alpha;
   double beta;
 };

@@ -127,6 +127,18 @@ void Device::LoseDeviceAtLaunch(int64_t nth) {
   launches_to_loss_ = nth;
 }
 
+void Device::DuringNextWait(std::function<void()> meanwhile) {
+  const std::scoped_lock lock(mutex_);
+  during_next_wait_ = std::move(meanwhile);
+}
+
+void Device::BeginWait() {
+  std::unique_lock lock(mutex_);
+  const std::function<void()> meanwhile = std::exchange(during_next_wait_, nullptr);
+  lock.unlock();
+  if (meanwhile) meanwhile();
+}
+
 void Device::Reset() {
   const std::scoped_lock lock(mutex_);
   sticky_error_ = CUDA_SUCCESS;

@@ -74,7 +74,10 @@ class Device final : public Control {
   void FailAllocation(int64_t nth) override;
   void LoseDevice() override;
   void LoseDeviceAtLaunch(int64_t nth) override;
+  void DuringNextWait(std::function<void()> meanwhile) override;
   void Reset() override;
+  // Outside Call.
+  void BeginWait();
 
   void Initialize() { is_initialized_ = true; }
   CUcontext RetainContext();
@@ -122,6 +125,7 @@ class Device final : public Control {
   int context_references_ = 0;
   CUresult sticky_error_ = CUDA_SUCCESS;
   std::string last_fault_;
+  std::function<void()> during_next_wait_;
 
   size_t capacity_bytes_;
   std::map<CUdeviceptr, size_t> allocation_bytes_;

@@ -36,6 +36,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
+  Device::Get().BeginWait();
   return Device::Call(__func__, Needs::kContext, [&](Device& device) {
     RequireNotCapturing(device.streams.Get(stream));
     device.RequireNoCapture();

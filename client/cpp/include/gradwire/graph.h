@@ -65,6 +65,8 @@ struct RunOptions {
   std::optional<int64_t> seed;
   // Asks a GPU for the same bits every time, even where that is slower.
   bool deterministic = false;
+  // Lets a GPU's float32 matmuls round their factors to 11 bits, for its tensor cores.
+  bool allow_tf32 = false;
   // A NaN or an infinity in a result fails the call with kNonFiniteValue and the line that made it.
   bool check_finite = false;
   RequestId request_id;

@@ -53,6 +53,7 @@ struct Stats {
   int64_t launches = 0;
   int64_t transfers = 0;
   int64_t host_waits = 0;
+  int64_t moved_bytes = 0;  // Of the device's memory, read and written by the launches.
   double queue_seconds = 0;
   double compile_seconds = 0;
   double compute_seconds = 0;

@@ -1,0 +1,41 @@
+"""Counts each workload's launches and memory traffic. The counts need no real GPU."""
+
+import argparse
+from contextlib import closing
+
+import gradwire
+from bench.calls import load_call
+from bench.table import format_number, format_row
+from bench.workers import Server
+from bench.workloads import MODEL_WORKLOADS, SIZES, WORKLOADS, Workload, batch_size, make_workload
+
+
+def least_bytes(workload: Workload) -> float:
+    """Unless the workload knows better: each tensor read once, and each gradient written once."""
+    tensors = [*workload.inputs.values(), *workload.params.values(), *workload.params.values()]
+    return workload.moved_bytes or sum(tensor.nbytes for tensor in tensors)
+
+
+def main() -> None:
+    names = [name for name in WORKLOADS if name not in (*MODEL_WORKLOADS, "colored")]
+    parser = argparse.ArgumentParser("scripts/bench traffic", description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--size", choices=SIZES, default="cpu")
+    parser.add_argument("--workloads", nargs="+", choices=names, default=names)
+    options = parser.parse_args()
+    with closing(Server(options.device)) as server, gradwire.connect(server.address()) as client:
+        print(f"Counted on {client.info().device_description}")
+        print(format_row("workload", ["batch", "launches", "waits", "MB", "least MB", "ratio"]))
+        for name in options.workloads:
+            workload = make_workload(name, options.size)
+            call = load_call(client, workload)
+            # A Jacobian's first call also finds its pattern.
+            *_, stats = (call() for _ in range(2 if workload.kind == "jacobian" else 1))
+            least = least_bytes(workload)
+            counts = [batch_size(name, options.size), stats.launches, stats.host_waits]
+            sizes = [stats.moved_bytes / 1e6, least / 1e6, stats.moved_bytes / least]
+            print(format_row(name, [*map(str, counts), *map(format_number, sizes)]), flush=True)
+
+
+if __name__ == "__main__":
+    main()
