@@ -32,6 +32,7 @@ class Result:
     # From the first peer that gave an answer. None for that peer, and where there is none.
     difference: float | None = None
     # As Gradwire's server reports them.
+    compile_ms: float | None = None
     compute_ms: float | None = None
     launches: int | None = None
 
@@ -69,7 +70,8 @@ def first_answer(worker: Worker, request: dict[str, Any], result: Result) -> Ten
     worker.ask("load", **request)
     worker.forget_peak_memory()
     loaded_bytes = worker.memory_bytes("VmRSS")
-    result.first_ms = worker.ask("first")["first_ms"]
+    first = worker.ask("first")
+    result.first_ms, result.compile_ms = first["first_ms"], first.get("compile_ms")
     result.peak_mib = (worker.memory_bytes("VmHWM") - loaded_bytes) / 2**20
     worker.ask("time", seconds=0, min_calls=MIN_CALLS_PER_ROUND)
     with tempfile.TemporaryDirectory() as folder:

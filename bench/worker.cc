@@ -78,8 +78,10 @@ class GradwireWorker {
 
   absl::StatusOr<Json> First() const {
     Stopwatch stopwatch;
-    GW_RETURN_IF_ERROR(workload_.call().status());
-    return Json{{"first_ms", stopwatch.Lap() * 1e3}};
+    GW_ASSIGN_OR_RETURN(const std::optional<client::Stats> stats, workload_.call());
+    Json reply = {{"first_ms", stopwatch.Lap() * 1e3}};
+    if (stats) reply["compile_ms"] = stats->compile_seconds * 1e3;
+    return reply;
   }
 
   absl::StatusOr<Json> Answer(const std::string& folder) const {

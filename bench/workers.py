@@ -2,7 +2,7 @@
 
 describe                                       -> version
 load (name, kind, text, model, params, inputs)
-first                                          -> first_ms
+first                                          -> first_ms; for Gradwire also compile_ms
 answer (folder)                                -> files, which it puts in that folder
 time (seconds, min_calls)                      -> call_ms; for Gradwire also compute_ms, launches
 measure_limits (size, count), for a peer       -> gflop_per_s, gb_per_s

@@ -106,15 +106,29 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
   grpc::Status RunStream(
       grpc::ServerContext* call,
       grpc::ServerReaderWriter<v1::RunStreamResponse, v1::RunStreamRequest>* stream) override {
+    // Each step also counts under its own method.
+    const MethodInfo* running = nullptr;
+    Stopwatch stopwatch;
+    const auto record = [&](absl::StatusCode code) {
+      if (running != nullptr)
+        std::exchange(running, nullptr)->recorder->Record(code, stopwatch.Lap());
+    };
     const auto receive = [&](v1::RunStreamRequest& request) {
-      return AwaitClient([&] { return Read(*stream, request); });
+      if (!AwaitClient([&] { return Read(*stream, request); })) return false;
+      const auto* field = v1::Step::descriptor()->FindFieldByNumber(request.step().call_case());
+      if (field != nullptr) running = &methods_.at(field->message_type());
+      stopwatch.Lap();
+      return true;
     };
     const auto send = [&](const v1::RunStreamResponse& response) {
+      record(absl::StatusCode::kOk);
       return AwaitClient([&] { return Write(*stream, response); });
     };
     return Serve(*call, v1::RunStreamRequest::descriptor(),
                  [&](Backend& backend, const Caller& caller) {
-                   return server::RunStream(receive, send, backend, caller);
+                   absl::Status status = server::RunStream(receive, send, backend, caller);
+                   record(status.code());
+                   return status;
                  });
   }
 

@@ -21,7 +21,7 @@ namespace {
 
 // gRPC ends a thread that finishes a call while this many are waiting. Its default of 2 would start
 // a thread for nearly every call of concurrent clients.
-constexpr int kMaxIdleThreads = 16;
+constexpr int kMaxIdleThreads = 64;
 // A stream holds memory until it ends, so the server pings a silent client after this long, and
 // drops it if the answer takes as long again.
 constexpr int kKeepAliveMilliseconds = 60'000;

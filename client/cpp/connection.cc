@@ -70,9 +70,17 @@ absl::Status Connection::StartLease(absl::Duration ttl, absl::Duration timeout) 
   return absl::OkStatus();
 }
 
+bool Connection::Pause(absl::Duration duration) {
+  for (; duration > absl::ZeroDuration(); duration -= kLongestPause) {
+    if (closing_.WaitForNotificationWithTimeout(std::min(duration, kLongestPause))) return false;
+    line_.CloseIfIdle();
+  }
+  return !closing_.HasBeenNotified();
+}
+
 void Connection::KeepLeaseAlive(absl::Duration interval) {
   absl::Duration pause = interval;
-  while (!closing_.WaitForNotificationWithTimeout(pause)) {
+  while (Pause(pause)) {
     const Envelope envelope{.release = TakeDropped()};
     v1::KeepLeaseAliveRequest request;
     request.set_lease(lease_);

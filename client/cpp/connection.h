@@ -18,6 +18,7 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/time.h"
 #include "client/cpp/channel.h"
+#include "client/cpp/open_line.h"
 #include "client/cpp/status.h"
 
 namespace gradwire::v1 {
@@ -66,7 +67,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   absl::StatusOr<Response> Call(Request request, Effect effect = Effect::kChanges) {
     Response response;
     RETURN_IF_ERROR(Send(request, effect, [&](absl::Time deadline) {
-      return channel_.Call(request, response, deadline);
+      return line_.Call(request, response, deadline);
     }));
     return response;
   }
@@ -117,9 +118,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // A repeat must carry the first one's time, or a server that has forgotten it would run it again.
   absl::Time FirstIssueTime(const std::string& chosen_id, absl::Time now);
   void SetClock(const v1::ServerClock& clock);
+  // False once the connection is closing. Meanwhile it closes an idle line.
+  bool Pause(absl::Duration duration);
   void KeepLeaseAlive(absl::Duration interval);
 
   const Channel channel_;
+  OpenLine line_{channel_};
   const absl::Duration call_timeout_;
   const absl::Duration retry_timeout_;
   const std::function<void(const Progress&)> on_progress_;

@@ -18,11 +18,11 @@ struct Expression {
   int node_count = 1;
   bool reads_only_memory = true;
   bool reads_are_linear = true;            // So they can be followed through any view.
-  absl::InlinedVector<NodeId, 2> streams;  // Up to two of the buffers read at full size.
+  absl::InlinedVector<NodeId, 3> streams;  // Up to three of the buffers read at full size.
   Cuts cuts;
 
   void AddStream(NodeId base) {
-    if (streams.size() < 2 && std::find(streams.begin(), streams.end(), base) == streams.end()) {
+    if (streams.size() < 3 && std::find(streams.begin(), streams.end(), base) == streams.end()) {
       streams.push_back(base);
     }
   }
@@ -68,7 +68,7 @@ class RoleChooser {
       const bool is_cheap = expression.reads_only_memory && expression.cost <= kMaxRepeatedCost;
       // In a batch, a tensor of one element must not wait for a scalar that larger ones repeat.
       const bool is_batched_scalar = options_.batches_kernels && node.type.element_count() == 1;
-      facts.repeat_whole = is_cheap && (expression.streams.size() <= 1 || is_batched_scalar);
+      facts.repeat_whole = is_cheap && (IsCheapToRead(expression) || is_batched_scalar);
       facts.repeat_viewed = is_cheap && (expression.reads_are_linear || is_batched_scalar);
     }
     if (facts.is_shared && !facts.repeat_whole) {
@@ -88,6 +88,15 @@ class RoleChooser {
     Expression expression;
     expression.cuts.Add(Layout(0, shape, strides));
     return expression;
+  }
+
+  // Reading two buffers again moves no more than storing their result and reading that. But it
+  // would keep them alive, which only inputs are anyway.
+  bool IsCheapToRead(const Expression& expression) const {
+    const auto is_input = [&](NodeId id) { return graph_.node(id).op == Op::kInput; };
+    const auto& streams = expression.streams;
+    return streams.size() <= 1 ||
+           (streams.size() == 2 && std::all_of(streams.begin(), streams.end(), is_input));
   }
 
   void AnchorUnlessRepeated(const View& read) {

@@ -20,10 +20,13 @@ double WorkOfPiece(const TileProgram& program) {
 
 Batch::Batch(KernelBatch batch, int threads) {
   const std::vector<double> shares = batch.Shares();
+  int64_t points = 0;
+  for (const KernelBatch::Member& member : batch.members)
+    points += ElementCount(batch.kernels[member.kernel].dims);
   programs_.reserve(batch.kernels.size());
   for (int i = 0; i < Count(batch.kernels); ++i) {
     const bool fits_in_a_part = shares[i] * MostParts(threads) <= 1;
-    programs_.push_back(BuildProgram(batch.kernels[i], fits_in_a_part ? 1 : threads));
+    programs_.push_back(BuildProgram(batch.kernels[i], fits_in_a_part ? 1 : threads, points));
     program_scratch_bytes_ = std::max(program_scratch_bytes_, programs_.back().scratch_bytes);
   }
 

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "core/base/math.h"
+#include "hwy/cache_control.h"
 
 namespace gradwire::cpu {
 namespace {
@@ -43,6 +44,7 @@ class Interpreter {
       RunSpan(rows);
     }
     ForEachTotals(false, &Totals::Deliver, part_, memory_);
+    if (program_.streams) hwy::FlushStream();
     return fault_;
   }
 
@@ -131,6 +133,7 @@ class Interpreter {
         return operation.repeat(operand(0), result(), count_ / tiling_.columns, tiling_.columns);
       case kPosition: return Position(operation);
       case kLoad: return Load(operation);
+      case kLoadRuns: return LoadRuns(operation);
       case kAim: return Aim(operation);
       case kLookAhead: return LookAhead(operation);
       case kStore: return Store(operation);
@@ -224,6 +227,14 @@ class Interpreter {
                   result + done * view.element_bytes());
       }
     }
+  }
+
+  void LoadRuns(const Operation& operation) const {
+    const View& view = ViewOf(operation);
+    const View& indices = program_.views[operation.view + 1];
+    view.GatherRuns(BaseOf(view), start_, count_, indices,
+                    reinterpret_cast<const int64_t*>(BaseOf(indices)), operation.immediate,
+                    table_[operation.result].data);
   }
 
   void Aim(const Operation& operation) {

@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kMostKeptColumns = 32'768;
 // In shorter rows, an index for each point is quicker than a copy for each row.
 constexpr int64_t kMinRowIndexColumns = 8;
+constexpr int64_t kMinGatheredRun = 32;
 
 // Whether an instruction gives integers that are known to be small enough.
 bool IsExactInFloat32(const Kernel& kernel, int i) {
@@ -74,6 +75,12 @@ class Lowering {
 
   const Instruction& At(int i) const { return kernel_.instructions[i]; }
   bool IsRowReduce(int i) const { return At(i).kind == Instruction::Kind::kRowReduce; }
+  // Such a gather reads an index for each run itself, and so knows which rows come next.
+  bool GathersRuns(int i) const {
+    if (At(i).kind != Instruction::Kind::kGather || levels_[i] != Varies::kByBoth) return false;
+    return At(At(i).operands[0]).kind == Instruction::Kind::kLoad && !kernel_.dims.empty() &&
+           kernel_.dims.back() >= kMinGatheredRun && At(i).access.strides.back() != 0;
+  }
   bool IsRowSink(const Sink& sink) const {
     const bool has_columns =
         sink.kind == Sink::Kind::kScatter || sink.kind == Sink::Kind::kColumnReduce;
@@ -140,7 +147,7 @@ class Lowering {
     }
     for (int i = count - 1; i >= 0; --i) {
       is_needed[i] = is_needed[i] && levels_[i] == Varies::kByBoth && !IsWorthKeeping(i);
-      if (!is_needed[i] && !is_reduced_now(i)) continue;
+      if ((!is_needed[i] && !is_reduced_now(i)) || GathersRuns(i)) continue;
       for (const int operand : At(i).operands) is_needed[operand] = true;
     }
 
@@ -240,6 +247,10 @@ class Lowering {
                                        program_.per_row.front())
                    : builder.Load(instruction.access, instruction.dtype, {});
       case Instruction::Kind::kGather:
+        if (GathersRuns(i)) {
+          return builder.LoadRuns(instruction.access, instruction.dtype,
+                                  At(instruction.operands[0]).access, instruction.index_stride);
+        }
         return builder.Load(instruction.access, instruction.dtype,
                             UseIndex(instruction.operands[0], instruction.index_stride, scope));
       case Instruction::Kind::kRowReduce:

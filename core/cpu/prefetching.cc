@@ -31,7 +31,7 @@ std::vector<int> FindStreams(const TileProgram& program) {
   for (const Stage& stage : program.per_tile) {
     for (const Operation& operation : stage) {
       const bool is_plain_load = operation.kind == Kind::kLoad && operation.operands.empty();
-      if (!is_plain_load && operation.kind != Kind::kAim) continue;
+      if (!is_plain_load && (operation.kind != Kind::kAim || program.streams)) continue;
       const View& view = program.views[operation.view];
       const bool is_new =
           absl::c_none_of(streams, [&](int id) { return program.views[id] == view; });

@@ -1,5 +1,7 @@
 #include "core/cpu/program.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -12,6 +14,13 @@ namespace gradwire::cpu {
 namespace {
 
 constexpr int64_t kCacheLineBytes = 64;
+
+// A quarter of the last-level cache, in float32. The next step would not find a larger result
+// there.
+int64_t MinStreamedPoints() {
+  static const int64_t kPoints = std::max<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE) / 16, 1 << 21);
+  return kPoints;
+}
 
 template <typename Visitor>
 void ForEachRegister(const Operation& operation, const Visitor& visit) {
@@ -79,8 +88,9 @@ int64_t BitsOf(Scalar value, DType lane_type) {
   return value.integer();
 }
 
-TileProgram BuildProgram(const Kernel& kernel, int threads) {
+TileProgram BuildProgram(const Kernel& kernel, int threads, int64_t step_points) {
   TileProgram program = Lower(kernel, ChooseTiling(kernel, threads));
+  program.streams = std::max(step_points, ElementCount(kernel.dims)) >= MinStreamedPoints();
   FormStrands(program);
   AddPrefetching(program);
 

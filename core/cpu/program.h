@@ -43,6 +43,8 @@ struct Operation {
     // Reads `view`, or just points the result at it. Any operand is an index, with a stride of
     // `immediate`.
     kLoad,
+    // Reads `view`, moved by the indices that the next view gives, with a stride of `immediate`.
+    kLoadRuns,
     // Points the result at `view` where it can, so that a later operation computes straight into
     // the buffer, and kStore has nothing left to do.
     kAim,
@@ -91,6 +93,8 @@ struct Reduction {
 
 struct TileProgram {
   Tiling tiling;
+  // Whether results go straight to memory, which spares reading what they overwrite.
+  bool streams = false;
   std::vector<Register> registers;
   std::vector<int> moving_registers;
   std::vector<View> views;
@@ -120,8 +124,9 @@ struct TileProgram {
 // An element of a lane type as it lies in memory, in the low bytes.
 int64_t BitsOf(Scalar value, DType lane_type);
 
-// Lowers the kernel, forms strands and lays out the registers.
-TileProgram BuildProgram(const Kernel& kernel, int threads);
+// Lowers the kernel, forms strands and lays out the registers. `step_points` counts those of the
+// kernel's whole batch, if it is in one.
+TileProgram BuildProgram(const Kernel& kernel, int threads, int64_t step_points = 0);
 
 int64_t FootprintBytes(const TileProgram& program);
 

@@ -148,6 +148,17 @@ int StageBuilder::Load(const Access& access, DType dtype, Index index) {
   return Convert(Emit(std::move(load)), LaneType(dtype));
 }
 
+int StageBuilder::LoadRuns(const Access& access, DType dtype, const Access& indices,
+                           int64_t index_stride) {
+  const int view = AddView(access, dtype);
+  AddView(indices, DType::kInt64);
+  return Convert(Emit({.kind = kLoadRuns,
+                       .result = NewRegister(dtype),
+                       .view = view,
+                       .immediate = index_stride}),
+                 LaneType(dtype));
+}
+
 void StageBuilder::Store(int value, const Access& access, DType dtype) {
   const int stored = Expanded(Convert(value, dtype));
   const int view = AddView(access, dtype);

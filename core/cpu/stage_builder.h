@@ -49,6 +49,7 @@ class StageBuilder {
     bool is_by_row = false;
   };
   int Load(const Access& access, DType dtype, Index index);
+  int LoadRuns(const Access& access, DType dtype, const Access& indices, int64_t index_stride);
   void Store(int value, const Access& access, DType dtype);
   void Scatter(Combiner combiner, int value, const Access& access, Index index);
   // `kind` is kCombine or kFold.

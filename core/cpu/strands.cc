@@ -17,8 +17,8 @@ constexpr int64_t kMinStrandElements = 128;
 
 class StrandFormer {
  public:
-  explicit StrandFormer(std::vector<Register>& registers)
-      : registers_(registers), states_(registers.size()) {}
+  StrandFormer(std::vector<Register>& registers, bool streams)
+      : registers_(registers), streams_(streams), states_(registers.size()) {}
 
   // Takes turns: all the other operations that are ready, then a strand of all that it can hold.
   void Rewrite(Stage& stage) {
@@ -182,7 +182,10 @@ class StrandFormer {
 
   void StoreIfNeeded() {
     if (is_held_stored_ || (states_[held_].uses_left == 0 && !IsSeenOutside(held_))) return;
-    AddLink(FindLink(Link::Kind::kStore), held_);
+    // Its one use is then the kStore, which finds nothing left to do.
+    const bool is_final =
+        states_[held_].is_aimed && states_[held_].uses_left == 1 && !registers_[held_].is_pinned;
+    AddLink(FindLink(streams_ && is_final ? Link::Kind::kStream : Link::Kind::kStore), held_);
     spills_.push_back(held_);
     is_held_stored_ = true;
   }
@@ -194,6 +197,7 @@ class StrandFormer {
   }
 
   std::vector<Register>& registers_;
+  const bool streams_;
   std::vector<State> states_;  // Of each register.
 
   Operation strand_;
@@ -206,7 +210,7 @@ class StrandFormer {
 
 void FormStrands(TileProgram& program) {
   if (program.tiling.tile_elements < kMinStrandElements) return;
-  StrandFormer former(program.registers);
+  StrandFormer former(program.registers, program.streams);
   for (Stage& stage : program.per_tile) former.Rewrite(stage);
   if (program.tiling.block_rows < kMinStrandElements) return;
   for (Stage& stage : program.per_row) former.Rewrite(stage);

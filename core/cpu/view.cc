@@ -1,6 +1,7 @@
 #include "core/cpu/view.h"
 
 #include <cstring>
+#include <numeric>
 
 namespace gradwire::cpu {
 namespace {
@@ -37,6 +38,13 @@ inline void CopyRun(const T* from, int64_t from_stride, T* to, int64_t to_stride
     for (int64_t i = 0; i < length; ++i) to[i * to_stride] = from[i * from_stride];
   } else {
     for (int64_t i = 0; i < length; ++i) to[i * to_stride] = from[i * from_stride];
+  }
+}
+
+template <typename T>
+inline void PrefetchRun(const T* from, int64_t stride, int64_t length) {
+  for (int64_t i = 0; i < std::min(length, kMostPrefetched); i += 64 / sizeof(T)) {
+    __builtin_prefetch(from + i * stride);
   }
 }
 
@@ -120,15 +128,30 @@ void View::Gather(const std::byte* base, int64_t start, int64_t count, const int
       if (step != 0 && length >= kMinVectorRun) {
         // The rows lie anywhere, so only this can ask for them ahead of time.
         const int64_t ahead = std::min(done + kRowsAhead * length, count - 1);
-        const T* later = from + offset + indices[ahead] * index_stride;
-        for (int64_t i = 0; i < std::min(length, kMostPrefetched); i += 64 / sizeof(T)) {
-          __builtin_prefetch(later + i * step);
-        }
+        PrefetchRun(from + offset + indices[ahead] * index_stride, step, length);
         return CopyRun(from + offset + indices[done] * index_stride, step, to + done, 1, length);
       }
       for (int64_t i = 0; i < length; ++i) {
         to[done + i] = from[offset + i * step + indices[done + i] * index_stride];
       }
+    });
+  });
+}
+
+void View::GatherRuns(const std::byte* base, int64_t start, int64_t count, const View& index_view,
+                      const int64_t* indices, int64_t index_stride, std::byte* values) const {
+  constexpr int64_t kRunsAhead = 6;
+  const int64_t last = std::reduce(dims_.begin(), dims_.end(), int64_t{1}, std::multiplies()) - 1;
+  VisitSize(element_bytes_, [&]<typename T>(T /*zero*/) {
+    const auto* from = reinterpret_cast<const T*>(base);
+    const auto shift_at = [&](int64_t position) {
+      return indices[index_view.OffsetOf(position)] * index_stride;
+    };
+    ForEachRun(start, count, [&, step = stride()](int64_t offset, int64_t done, int64_t length) {
+      const int64_t ahead = std::min(start + done + kRunsAhead * dims_.back(), last);
+      PrefetchRun(from + OffsetOf(ahead) + shift_at(ahead), step, length);
+      CopyRun(from + offset + shift_at(start + done), step, reinterpret_cast<T*>(values) + done, 1,
+              length);
     });
   });
 }

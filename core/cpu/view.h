@@ -51,6 +51,9 @@ class View {
   // Like Read, with element i moved by indices[i] * index_stride.
   void Gather(const std::byte* base, int64_t start, int64_t count, const int64_t* indices,
               int64_t index_stride, std::byte* values) const;
+  // The same where the indices are in memory, and each serves a whole run.
+  void GatherRuns(const std::byte* base, int64_t start, int64_t count, const View& index_view,
+                  const int64_t* indices, int64_t index_stride, std::byte* values) const;
 
  private:
   // Every dim but a lone one has at least two elements, and their product fits in an int64.

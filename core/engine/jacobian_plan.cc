@@ -100,7 +100,10 @@ class JacobianPlanner {
   Value Direction(Value number, const Tables& tables) const {
     Graph& graph = number.graph();
     const Value colors = tables.empty() ? Iota(graph, {line_count_}) : tables[Compression::kColors];
-    const Value direction = Cast(Apply(kEqual, colors, number), outline_.dtype());
+    // As float32 they take half the lanes.
+    const DType exact = direction_count_ < (1 << 23) ? DType::kFloat32 : DType::kInt64;
+    const Value direction =
+        Cast(Apply(kEqual, Cast(colors, exact), Cast(number, exact)), outline_.dtype());
     if (task_.check == PatternCheck::kNone) return direction;
     const Value count = Int64Scalar(graph, task_.color_count);
     return Select(Apply(kLess, number, count), direction, checker_.Probe(number - count, tables));

@@ -107,6 +107,12 @@ struct Links {
     float* operand = table[link->operand].At<float>(index);
     if constexpr (kKind == kEnd) {
       return;
+    } else if constexpr (kKind == kStream) {
+      if (!kIsSingle && reinterpret_cast<uintptr_t>(operand) % (kGranule * sizeof(float)) == 0) {
+        (hn::Stream(held, kTag, operand + kVector * kStep), ...);
+      } else {
+        (hn::StoreU(held, kTag, operand + kVector * kStep), ...);
+      }
     } else if constexpr (kKind == kAddInto) {
       (hn::StoreU(hn::LoadU(kTag, operand + kVector * kStep) + Valid<Combiner::kSum>(held, count),
                   kTag, operand + kVector * kStep),
@@ -166,6 +172,7 @@ Link::Routines ChooseLink(Link::Kind kind, Elementwise op) {
   if (kind == kSquare) return RoutinesOf<kSquare>();
   if (kind == kLoad) return RoutinesOf<kLoad>();
   if (kind == kStore) return RoutinesOf<kStore>();
+  if (kind == kStream) return RoutinesOf<kStream>();
   if (kind == kAddInto) return RoutinesOf<kAddInto>();
   if (kind == kSumInto) return RoutinesOf<kSumInto>();
   if (kind == kMaxInto) return RoutinesOf<kMaxInto>();

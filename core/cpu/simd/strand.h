@@ -17,6 +17,7 @@ struct Link {
     kSquare,         // held = held * held
     kLoad,           // held = operand. A strand's first link is one of these.
     kStore,          // operand = held
+    kStream,         // The same, past the caches.
     kAddInto,        // operand += held. Lanes past the count stay as they are.
     kSumInto,        // Adds all of held to the float64 at operand, with a vector of room at second.
     kMaxInto,        // Likewise, for the maximum.
