@@ -3,20 +3,21 @@
 # Debian 12, or an image made from it.
 ARG BASE_IMAGE=debian:12-slim
 
-# CUDA's headers, NVRTC and cuBLAS, from NVIDIA's wheels. The driver comes from the host.
+# CUDA's headers, NVRTC, cuBLAS and NCCL, from NVIDIA's wheels. The driver comes from the host.
 FROM ${BASE_IMAGE} AS cuda
-COPY scripts/requirements/cuda.txt /tmp/
+COPY scripts/requirements/cuda.txt scripts/requirements/nccl.txt /tmp/
 RUN apt-get update -qq \
  && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends python3-pip \
  && pip install --quiet --no-cache-dir --no-deps --root-user-action ignore \
-      --target /wheels --requirement /tmp/cuda.txt \
+      --target /wheels --requirement /tmp/cuda.txt --requirement /tmp/nccl.txt \
  && mkdir -p /cuda/headers /cuda/runtime/lib /cuda/runtime/licenses \
  && cd /wheels/nvidia/cu13 \
+ && mv ../nccl/include/nccl.h include/ \
  && mv include /cuda/headers/ \
  && mv lib/libnvrtc.so.13 lib/libnvrtc-builtins.so.13* lib/libcublas.so.13 lib/libcublasLt.so.13 \
-      /cuda/runtime/lib/ \
+      ../nccl/lib/libnccl.so.2 /cuda/runtime/lib/ \
  && mv /wheels/nvidia_cublas-*.dist-info /wheels/nvidia_cuda_nvrtc-*.dist-info \
-      /cuda/runtime/licenses/ \
+      /wheels/nvidia_nccl_cu13-*.dist-info /cuda/runtime/licenses/ \
  && rm -r /wheels
 
 FROM ${BASE_IMAGE} AS toolchain
@@ -32,7 +33,7 @@ RUN --mount=type=cache,id=gradwire-ccache,target=/ccache \
  && export CCACHE_DIR=/ccache \
  && cmake --preset release -DGRADWIRE_BUILD_TESTS=OFF \
       -DGRADWIRE_CUDA_LIBRARY_DIR=/usr/local/cuda/lib \
- && bash -ec 'source scripts/lib/setup.sh; has_cuda; build_targets bin/gradwire-server bin/gradwire' \
+ && bash -ec 'source scripts/lib/setup.sh; has_nccl; build_targets bin/gradwire-server bin/gradwire' \
  && python3 scripts/lib/release_archive.py build/release \
  && mkdir /opt/gradwire \
  && tar --extract --file build/release/*.tar.gz --strip-components 1 --directory /opt/gradwire \

@@ -79,9 +79,9 @@ class Process:
 
 
 class Server(Process):
-    def __init__(self, device: str) -> None:
-        listen = ["--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0"]
-        super().__init__(BIN / "gradwire-server", *listen, f"--device={device}")
+    def __init__(self, device: str, *flags: str, listen: str = "127.0.0.1:0") -> None:
+        ports = [f"--listen={listen}", "--metrics-listen=127.0.0.1:0"]
+        super().__init__(BIN / "gradwire-server", *ports, f"--device={device}", *flags)
 
     def address(self) -> str:
         """Waits for the server to start. Call it once."""

@@ -18,6 +18,7 @@ services:
       - ${PUBLISH_ADDRESS:-127.0.0.1}:50051:50051
     volumes:
       - state:/var/lib/gradwire
+      - kernels:/var/cache/gradwire
       # A folder, since a mounted file would not follow an editor that replaces it.
       - type: bind
         source: ./secrets/server
@@ -70,5 +71,6 @@ secrets:
 
 volumes:
   state:
+  kernels:
   prometheus:
   grafana:

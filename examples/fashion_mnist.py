@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,8 +70,8 @@ def show_progress(fraction: float, text: str, *, keep: bool) -> None:
         print(line, flush=True)
 
 
-def train(client: gradwire.Client, options: argparse.Namespace) -> float:
-    """Returns the test accuracy."""
+def train(client: Any, options: argparse.Namespace) -> float:
+    """Returns the test accuracy. The client may be a Client or a Group."""
     train_split = load_split(options.data, "train", options.images)
     test_split = load_split(options.data, "t10k", options.images)
     train_count, test_rows = len(train_split["labels"]), np.arange(len(test_split["labels"]))
@@ -115,15 +116,16 @@ def positive(text: str) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--server", help="HOST:PORT (default: $GRADWIRE_SERVER, or 127.0.0.1:50051)")
+    add("--server", help="HOST:PORT, or a group's with commas (default: $GRADWIRE_SERVER)")
     add("--data", type=Path, default="/usr/share/datasets/fashion-mnist", help="the data's folder")
     add("--steps", type=positive, default=1000, help="optimizer steps (default: 1000)")
     add("--images", type=positive, help="use only this many images of each split")
     add("--target", type=float, default=0.85, help="fail below this accuracy (default: 0.85)")
     options = parser.parse_args()
 
+    connect = gradwire.connect_group if "," in (options.server or "") else gradwire.connect
     try:
-        with gradwire.connect(options.server) as client:
+        with connect(options.server) as client:
             accuracy = train(client, options)
     except FileNotFoundError as error:
         sys.exit(f"error: {error.filename} is missing. On Debian, install dataset-fashion-mnist")

@@ -12,8 +12,8 @@ gradwire_precompiled(gradwire_rpc_headers
   ${old_headers} <google/protobuf/message.h> <grpcpp/grpcpp.h>)
 target_link_libraries(gradwire_rpc_headers PRIVATE gRPC::grpc++ protobuf::libprotobuf)
 
-set(protos algebra batch computation derivatives diagnosis errors gradients graph info jacobian
-           lifetime onnx optimizer parameters retry service state stats tensor transfer)
+set(protos algebra batch computation derivatives diagnosis errors gradients graph group info
+           jacobian lifetime onnx optimizer parameters retry service state stats tensor transfer)
 list(TRANSFORM protos PREPEND gradwire/v1/)
 list(TRANSFORM protos APPEND .proto OUTPUT_VARIABLE proto_files)
 list(TRANSFORM protos APPEND .pb.h OUTPUT_VARIABLE headers)

@@ -6,6 +6,7 @@ find_package(spdlog CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET GLOBAL cpp-httplib)
 
+add_subdirectory(group)
 add_subdirectory(standard_protos)
 
 gradwire_library(gradwire_server
@@ -16,11 +17,14 @@ gradwire_library(gradwire_server
           lifetime_handlers.cc lifetimes.cc log.cc messages.cc metrics.cc metrics_endpoint.cc
           onnx_import.cc optimizer_handlers.cc parameter_handlers.cc request_log.cc reverse_axes.cc
           server.cc steps.cc tenants.cc tensor_codec.cc tokens.cc trimmer.cc upload.cc watched_files.cc
+          group/all_reduce.cc group/board.cc group/broadcast.cc group/collective.cc group/group.cc
+          group/links.cc group/meeting.cc group/options.cc
           state/files.cc state/manifest.cc state/moment.cc state/read_object.cc
           state/save_handler.cc state/saved_state.cc state/tenant_folder.cc state/tensor_file.cc
           state/write_object.cc
   DEPS gradwire_engine gradwire_proto
-  PRIVATE_DEPS gradwire_cpu gradwire_cuda gradwire_health_proto gradwire_onnx CLI11::CLI11
+  PRIVATE_DEPS gradwire_cpu gradwire_cuda gradwire_health_proto gradwire_onnx gradwire_peer_proto
+               CLI11::CLI11
                gRPC::grpc++_reflection prometheus-cpp::core PkgConfig::httplib PkgConfig::xxhash
                OpenSSL::SSL absl::random_random nlohmann_json::nlohmann_json spdlog::spdlog
   PRECOMPILED gradwire_rpc_headers)

@@ -13,6 +13,7 @@
 namespace gradwire::server {
 
 class SavedState;
+struct Group;
 
 // The limits of each tenant.
 struct TenantOptions {
@@ -21,6 +22,7 @@ struct TenantOptions {
   int64_t memory_limit_bytes = 0;     // 0 means only the device's own.
   int max_calls = 1024;               // Running or waiting. Each has a thread.
   SavedState* saved_state = nullptr;  // Null where saving is off.
+  Group* group = nullptr;             // Null where there is none.
 };
 
 // What all the calls of one tenant share. Thread-safe.
@@ -33,6 +35,7 @@ struct Backend {
         tenant(std::move(name)),
         max_calls(options.max_calls),
         saved_state(options.saved_state),
+        group(options.group),
         account(std::make_shared<Account>(options.memory_limit_bytes)),
         handles(options.handles),
         requests(options.requests) {}
@@ -46,6 +49,7 @@ struct Backend {
   const std::string tenant;
   const int max_calls;
   SavedState* const saved_state;
+  Group* const group;
   const std::shared_ptr<Account> account;
   HandleTable handles;
   RequestLog requests;

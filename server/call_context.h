@@ -24,6 +24,7 @@ class CallContext {
   ~CallContext() { caller_.NoteCost(stats()); }
 
   Backend& backend() const { return backend_; }
+  const Caller& caller() const { return caller_; }
   Engine& engine() const { return *backend_.engine; }
   Transaction& transaction() { return transaction_; }
   CallStats& stats() { return transaction_.stats(); }

@@ -4,11 +4,13 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/security/tls_certificate_provider.h>
 #include <grpcpp/security/tls_credentials_options.h>
+#include <grpcpp/server_context.h>
 
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/strip.h"
 #include "core/engine/errors.h"
 
 namespace gradwire::server {
@@ -32,7 +34,10 @@ class EarlyTokenCheck final : public grpc::AuthMetadataProcessor {
       return absl::string_view(found->second.data(), found->second.size());
     };
     if (absl::StartsWith(header(":path"), "/grpc.health.v1.Health/")) return grpc::Status::OK;
-    const absl::Status status = Authenticate(*tokens_.list(), header("authorization")).status();
+    const absl::Status status =
+        absl::StartsWith(header(":path"), "/gradwire.peer.PeerService/")
+            ? AuthenticatePeer(*tokens_.list(), header("authorization"))
+            : Authenticate(*tokens_.list(), header("authorization")).status();
     if (status.ok()) return grpc::Status::OK;
     on_refusal_(header(":path"), status);
     return {grpc::StatusCode::UNAUTHENTICATED, std::string(status.message())};
@@ -65,6 +70,18 @@ std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const Certificates* cer
         std::make_shared<EarlyTokenCheck>(*tokens, std::move(on_refusal)));
   }
   return credentials;
+}
+
+absl::string_view AuthorizationOf(const grpc::ServerContext& call) {
+  const auto header = call.client_metadata().find("authorization");
+  if (header == call.client_metadata().end()) return "";
+  return {header->second.data(), header->second.size()};
+}
+
+absl::Status AuthenticatePeer(const TokenList& tokens, absl::string_view authorization) {
+  if (absl::ConsumePrefix(&authorization, "Peer ") && tokens.IsPeerSecret(authorization))
+    return absl::OkStatus();
+  return Failure(Reason::kUnauthenticated, "its peers must have the same tokens as it has");
 }
 
 absl::StatusOr<std::string> Authenticate(const TokenList& tokens, absl::string_view authorization) {

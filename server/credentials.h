@@ -11,8 +11,9 @@
 #include "server/tokens.h"
 
 namespace grpc {
+class ServerContext;
 class ServerCredentials;
-}
+}  // namespace grpc
 
 namespace gradwire::server {
 
@@ -25,7 +26,12 @@ std::shared_ptr<grpc::ServerCredentials> MakeCredentials(const Certificates* cer
                                                          const TokenFile* tokens,
                                                          OnRefusal on_refusal);
 
-// The tenant of an `authorization` header, which is empty if there was none.
+// A call's `authorization` header, or an empty one.
+absl::string_view AuthorizationOf(const grpc::ServerContext& call);
+
+// The tenant of such a header.
 absl::StatusOr<std::string> Authenticate(const TokenList& tokens, absl::string_view authorization);
+// That it is from a server with the same tokens.
+absl::Status AuthenticatePeer(const TokenList& tokens, absl::string_view authorization);
 
 }  // namespace gradwire::server

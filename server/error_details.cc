@@ -41,6 +41,10 @@ v1::ErrorReason EncodeReason(Reason reason) {
     case Reason::kSavingOff: return v1::ERROR_REASON_SAVING_OFF;
     case Reason::kDiskFull: return v1::ERROR_REASON_DISK_FULL;
     case Reason::kDamagedState: return v1::ERROR_REASON_DAMAGED_STATE;
+    case Reason::kNoGroup: return v1::ERROR_REASON_NO_GROUP;
+    case Reason::kCollectiveMismatch: return v1::ERROR_REASON_COLLECTIVE_MISMATCH;
+    case Reason::kRanksDiverged: return v1::ERROR_REASON_RANKS_DIVERGED;
+    case Reason::kPeerFailed: return v1::ERROR_REASON_PEER_FAILED;
     case Reason::kServerFault: break;
   }
   return v1::ERROR_REASON_SERVER_FAULT;

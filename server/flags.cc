@@ -84,6 +84,36 @@ void AddStateFlags(CLI::App& app, StateOptions& options) {
           "The time between saves. 0 saves only on request and when stopping.");
 }
 
+void AddGroupFlags(CLI::App& app, std::string& peers, GroupOptions& options) {
+  AddFlag(app, "peers", "HOST:PORT,...", peers,
+          "The addresses of a group's servers, in the order of their ranks.");
+  AddFlag(app, "rank", "NUMBER", options.rank, "This server's place in --peers, from 0.")
+      ->default_str("");
+  AddFlag(app, "peer-ca", "FILE", options.authority,
+          "The authorities of the peers' certificates. By default --tls-client-ca, or --tls-cert.");
+  AddFlag(app, "collective-timeout", "SECONDS", options.timeout_seconds,
+          "The longest that a collective waits for the other ranks.");
+}
+
+// Returns the server's own address, which is where it listens unless told.
+std::optional<Address> ReadGroup(const CLI::App& app, const std::string& peers,
+                                 ServerOptions& options) {
+  GroupOptions& group = options.group;
+  if (!(group.timeout_seconds > 0 && group.timeout_seconds <= 1e6)) {
+    throw CLI::ValidationError("--collective-timeout", "must be above 0 and at most 1e6 seconds");
+  }
+  if (peers.empty() != (app.count("--rank") == 0))
+    throw CLI::ValidationError("--peers and --rank", "go together");
+  if (!group.authority.empty() && options.tls.certificate.empty())
+    throw CLI::ValidationError("--peer-ca", "needs --tls-cert");
+  if (peers.empty()) return std::nullopt;
+  group.peers = ParseOrThrow<GroupOptions>("--peers", peers).peers;
+  if (group.rank < 0 || group.rank >= group.size()) {
+    throw CLI::ValidationError("--rank", absl::StrCat("must be from 0 to ", group.size() - 1));
+  }
+  return group.peers[group.rank];
+}
+
 std::string DefaultKernelFolder() {
   for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", ""), {"HOME", "/.cache"}}) {
     const char* folder = std::getenv(variable);
@@ -107,6 +137,7 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
   std::string metrics_listen = options.metrics_listen->ToString();
   std::string health_listen = "off";
   std::string device = "auto";
+  std::string peers;
   std::string kernel_folder = DefaultKernelFolder();
   bool allows_insecure = false;
   bool probes = false;
@@ -132,16 +163,13 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
           "How long an unused object with no lease lives.");
   AddTenantFlags(app, options.tenants);
   AddStateFlags(app, options.state);
+  AddGroupFlags(app, peers, options.group);
   AddAccessFlags(app, options, allows_insecure);
   app.add_flag("--probe", probes,
                "Exit with 0 if the server at --metrics-listen is serving, or else 1.");
 
   try {
     app.parse(argc, argv);
-    // An operator who sets this would otherwise trust a group that doesn't exist.
-    if (const char* peers = std::getenv("GRADWIRE_PEERS"); peers != nullptr && *peers != '\0') {
-      throw CLI::ValidationError("GRADWIRE_PEERS", "is set, but this server has no such feature");
-    }
     constexpr double kMaxIdleSeconds = 1e9;
     if (!(idle_seconds > 0 && idle_seconds <= kMaxIdleSeconds)) {
       throw CLI::ValidationError("--idle-timeout", "must be above 0 and at most 1e9 seconds");
@@ -155,6 +183,8 @@ std::variant<ServerOptions, ExitCode> ParseFlags(int argc, const char* const* ar
     options.tenants.handles.idle_timeout =
         std::chrono::ceil<Clock::duration>(Seconds(idle_seconds));
     options.listen = ParseOrThrow<Address>("--listen", listen);
+    if (const auto own = ReadGroup(app, peers, options); own && app.count("--listen") == 0)
+      options.listen = *own;
     options.metrics_listen.reset();
     if (metrics_listen != "off") {
       options.metrics_listen = ParseOrThrow<Address>("--metrics-listen", metrics_listen);

@@ -31,17 +31,19 @@ class GrpcCaller final : public Caller {
   // Also fails once the call's token has been revoked, which ends a stream.
   absl::Status CheckPresent() const override;
   absl::Status CheckWanted() const override { return stopping_ ? Stopping() : CheckPresent(); }
+  absl::Time deadline() const override;
 
   void NoteRequestId(absl::string_view id) const override { request_id_ = std::string(id); }
   void NoteCost(const CallStats& stats) const override { metrics_.RecordCost(stats); }
+  void NoteCollective(const CollectiveCost& cost) const override {
+    metrics_.RecordCollective(cost);
+  }
   void NoteRefusal(Reason reason) const override { metrics_.RecordRefusal(reason); }
 
   // The latest, for a stream.
   const std::string& request_id() const { return request_id_; }
 
  private:
-  absl::StatusOr<std::string> TenantIn(const TokenList& list) const;
-
   const grpc::ServerContext& call_;
   const TokenFile* const tokens_;
   const std::atomic<bool>& stopping_;

@@ -88,4 +88,10 @@ absl::Status Handle(const v1::ReadOptimizerStateRequest& request,
 absl::Status Handle(const v1::WriteOptimizerStateRequest& request,
                     v1::WriteOptimizerStateResponse& reply, CallContext& context);
 
+// group/all_reduce.cc and group/broadcast.cc
+absl::Status Handle(const v1::AllReduceRequest& request, v1::AllReduceResponse& reply,
+                    CallContext& context);
+absl::Status Handle(const v1::BroadcastRequest& request, v1::BroadcastResponse& reply,
+                    CallContext& context);
+
 }  // namespace gradwire::server

@@ -5,6 +5,7 @@
 #include "core/base/status.h"
 #include "core/engine/errors.h"
 #include "core/language/limits.h"
+#include "server/group/group.h"
 #include "server/handlers.h"
 #include "server/messages.h"
 #include "server/version.h"
@@ -93,6 +94,10 @@ absl::Status Handle(const v1::GetServerInfoRequest& /*request*/, v1::GetServerIn
   reply.set_version(kVersion);
   DescribeDevice(backend, *reply.mutable_device());
   DescribeLimits(backend, *reply.mutable_limits());
+  if (backend.group != nullptr) {
+    reply.mutable_group()->set_rank(backend.group->options.rank);
+    reply.mutable_group()->set_size(backend.group->options.size());
+  }
   reply.set_tenant(backend.tenant);
   reply.set_tenant_memory_used_bytes(backend.account->used_bytes);
   for (std::string& name : FunctionNames()) reply.add_functions(std::move(name));

@@ -33,4 +33,6 @@
   X(CreateOptimizer)          \
   X(StepOptimizer)            \
   X(ReadOptimizerState)       \
-  X(WriteOptimizerState)
+  X(WriteOptimizerState)      \
+  X(AllReduce)                \
+  X(Broadcast)

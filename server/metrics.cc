@@ -172,6 +172,13 @@ class PrometheusMetrics final : public Metrics {
     transfers_.Increment(static_cast<double>(stats.transfers));
   }
 
+  void RecordCollective(const CollectiveCost& cost) override {
+    meeting_.Observe(cost.meeting_seconds);
+    if (cost.moving_seconds > 0) moving_.Observe(cost.moving_seconds);
+    collective_bytes_.Increment(static_cast<double>(cost.size_bytes));
+    if (cost.connected) connections_.Increment();
+  }
+
   void RecordRefusal(Reason reason) override {
     if (reason == Reason::kStaleGradient) stale_.Increment();
     if (reason == Reason::kNonFiniteGradient) non_finite_.Increment();
@@ -214,6 +221,17 @@ class PrometheusMetrics final : public Metrics {
   CounterFamily& bytes_ = Counters("gradwire_moved_bytes_total", "Bytes of requests and replies.");
   prometheus::Counter& received_ = bytes_.Add({{"direction", "in"}});
   prometheus::Counter& sent_ = bytes_.Add({{"direction", "out"}});
+  HistogramFamily& phases_ = Histograms(
+      "gradwire_collective_seconds", "Time spent waiting for the other ranks, and moving tensors.");
+  prometheus::Histogram& meeting_ = phases_.Add({{"phase", "meeting"}}, LatencyBuckets());
+  prometheus::Histogram& moving_ = phases_.Add({{"phase", "moving"}}, LatencyBuckets());
+  prometheus::Counter& collective_bytes_ =
+      Counters("gradwire_collective_bytes_total", "Bytes of the tensors of finished collectives.")
+          .Add({});
+  prometheus::Counter& connections_ =
+      Counters("gradwire_group_connections_total",
+               "Times that the group formed, at first or after a failure.")
+          .Add({});
   CounterFamily& refusals_ =
       Counters("gradwire_refused_gradients_total", "Gradients that were refused or skipped.");
   prometheus::Counter& stale_ = refusals_.Add({{"reason", "stale"}});

@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "core/engine/errors.h"
+#include "server/caller.h"
 #include "server/tenants.h"
 
 namespace gradwire::server {
@@ -27,8 +28,9 @@ class Metrics {
   // The recorder must not outlive this.
   virtual std::unique_ptr<CallRecorder> AddMethod(const std::string& name) = 0;
 
-  // These three are thread-safe.
+  // These four are thread-safe.
   virtual void RecordCost(const CallStats& stats) = 0;
+  virtual void RecordCollective(const CollectiveCost& cost) = 0;
   // Counts those of stale and non-finite gradients.
   virtual void RecordRefusal(Reason reason) = 0;
   virtual void RecordBytes(size_t received, size_t sent) = 0;

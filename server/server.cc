@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "core/base/status.h"
+#include "server/group/group.h"
 #include "server/health.h"
 #include "server/tensor_codec.h"
 
@@ -41,11 +42,12 @@ class WithoutPlugins final : public grpc::ServerBuilderOption {
 }  // namespace
 
 Server::Server(ChosenDevice device, const TenantOptions& options, std::unique_ptr<TokenFile> tokens,
-               std::unique_ptr<SavedState> saved_state)
+               std::unique_ptr<SavedState> saved_state, std::unique_ptr<Group> group)
     : tenants_(std::move(device.engine), std::move(device.reason), options),
       trimmer_(std::min<Clock::duration>(kTrimPatience, options.handles.idle_timeout)),
       saved_state_(std::move(saved_state)),
       tokens_(std::move(tokens)),
+      group_(std::move(group)),
       metrics_(Metrics::Create(tenants_)),
       frontend_(Frontend::Create(tenants_, tokens_.get(), *metrics_)),
       health_(MakeHealthService(*frontend_)),
@@ -59,9 +61,14 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   GW_ASSIGN_OR_RETURN(std::unique_ptr<SavedState> saved_state, SavedState::Open(options.state));
   TenantOptions tenant_options = options.tenants;
   if (!options.state.folder.empty()) tenant_options.saved_state = saved_state.get();
+  std::unique_ptr<Group> group;
+  if (!options.group.peers.empty()) {
+    GW_ASSIGN_OR_RETURN(group, Group::Open(options.group, options.tls, tokens.get()));
+    tenant_options.group = group.get();
+  }
   GW_ASSIGN_OR_RETURN(ChosenDevice device, ChooseDevice(options.device));
-  std::unique_ptr<Server> server(
-      new Server(std::move(device), tenant_options, std::move(tokens), std::move(saved_state)));
+  std::unique_ptr<Server> server(new Server(std::move(device), tenant_options, std::move(tokens),
+                                            std::move(saved_state), std::move(group)));
   if (options.metrics_listen) {
     const auto page = [&self = *server] {
       return self.metrics_->Page() + self.saved_state_->MetricsPage();
@@ -125,6 +132,7 @@ absl::Status Server::Listen(const Address& address, const TlsOptions& tls) {
   builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
   builder.RegisterService(&frontend_->grpc_service());
   builder.RegisterService(health_.get());
+  if (group_ != nullptr) builder.RegisterService(&group_->board);
   grpc_server_ = builder.BuildAndStart();
   if (grpc_server_ == nullptr) return CannotListen("gRPC", address);
   return absl::OkStatus();

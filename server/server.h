@@ -9,6 +9,7 @@
 #include "server/credentials.h"
 #include "server/device_choice.h"
 #include "server/frontend.h"
+#include "server/group/options.h"
 #include "server/handle_table.h"
 #include "server/metrics.h"
 #include "server/metrics_endpoint.h"
@@ -30,6 +31,7 @@ struct ServerOptions {
   std::optional<Address> health_listen;  // For probes that cannot speak TLS.
   TlsOptions tls;
   StateOptions state;
+  GroupOptions group;
   std::string token_file;  // Empty means no tokens.
 };
 
@@ -60,7 +62,7 @@ class Server {
 
  private:
   Server(ChosenDevice device, const TenantOptions& options, std::unique_ptr<TokenFile> tokens,
-         std::unique_ptr<SavedState> saved_state);
+         std::unique_ptr<SavedState> saved_state, std::unique_ptr<Group> group);
 
   absl::Status Listen(const Address& address, const TlsOptions& tls);
   absl::Status ListenForHealth(const Address& address);
@@ -70,6 +72,7 @@ class Server {
   Trimmer trimmer_;
   const std::unique_ptr<SavedState> saved_state_;
   const std::unique_ptr<TokenFile> tokens_;
+  const std::unique_ptr<Group> group_;  // Null where there is none.
   std::unique_ptr<Certificates> certificates_;
   const std::unique_ptr<Metrics> metrics_;
   const std::unique_ptr<Frontend> frontend_;

@@ -8,7 +8,9 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "core/base/status.h"
@@ -72,7 +74,14 @@ absl::StatusOr<TokenList> TokenList::Parse(absl::string_view text) {
       return absl::InvalidArgumentError(absl::StrCat("line ", number, ": ", mistake));
     list.entries_.push_back({DigestOf(words[1]), std::string(words[0])});
   }
+  const auto digest = DigestOf(absl::StrJoin(tenants, "\n", absl::PairFormatter(" ")));
+  list.peer_secret_ = absl::BytesToHexString(std::string(digest.begin(), digest.end()));
   return list;
+}
+
+bool TokenList::IsPeerSecret(absl::string_view text) const {
+  return text.size() == peer_secret_.size() &&
+         CRYPTO_memcmp(text.data(), peer_secret_.data(), text.size()) == 0;
 }
 
 std::optional<std::string> TokenList::TenantOf(absl::string_view token) const {

@@ -24,6 +24,10 @@ class TokenList {
   std::optional<std::string> TenantOf(absl::string_view token) const;
   int size() const { return static_cast<int>(entries_.size()); }
 
+  // By which the servers of a group know one another. Making it takes all the tenants' tokens.
+  const std::string& peer_secret() const { return peer_secret_; }
+  bool IsPeerSecret(absl::string_view text) const;
+
  private:
   struct Entry {
     std::array<unsigned char, 32> digest;
@@ -31,6 +35,7 @@ class TokenList {
   };
 
   std::vector<Entry> entries_;
+  std::string peer_secret_;
 };
 
 // The list that a file holds now. Thread-safe, except that one thread calls Reload.

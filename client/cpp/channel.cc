@@ -135,7 +135,7 @@ class GrpcTwoWayCall final : public TwoWayCall<Request, Response> {
 }  // namespace
 
 ErrorReason ReasonOf(const absl::Status& status) {
-  static_assert(static_cast<int>(ErrorReason::kDamagedState) == v1::ErrorReason_MAX,
+  static_assert(static_cast<int>(ErrorReason::kPeerFailed) == v1::ErrorReason_MAX,
                 "each reason of the protocol needs one in gradwire/errors.h");
   const auto name = status.GetPayload(kReasonKey);
   v1::ErrorReason reason{};

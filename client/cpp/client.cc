@@ -143,7 +143,9 @@ absl::StatusOr<ServerInfo> GetInfo(Connection& connection) {
                     .memory_reserved_bytes = device.memory_reserved_bytes(),
                     .memory_limit_bytes = device.memory_limit_bytes(),
                     .handle_count = response.handle_count(),
-                    .lease_count = response.lease_count()};
+                    .lease_count = response.lease_count(),
+                    .rank = response.group().rank(),
+                    .group_size = response.group().size()};
 }
 
 }  // namespace

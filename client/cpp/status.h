@@ -42,6 +42,8 @@ inline absl::Status Failure(absl::StatusCode code, absl::string_view message,
 
 // Whether the failure is the connection's rather than the call's.
 inline bool IsTransient(const absl::Status& status) {
+  // A collective can only be repeated by all its ranks together.
+  if (ReasonOf(status) == ErrorReason::kPeerFailed) return false;
   return absl::IsUnavailable(status) || ReasonOf(status) == ErrorReason::kCancelled;
 }
 

@@ -23,10 +23,11 @@ Batch::Batch(KernelBatch batch, int threads) {
   int64_t points = 0;
   for (const KernelBatch::Member& member : batch.members)
     points += ElementCount(batch.kernels[member.kernel].dims);
+  const bool streams = OutgrowsCaches(points, threads);
   programs_.reserve(batch.kernels.size());
   for (int i = 0; i < Count(batch.kernels); ++i) {
     const bool fits_in_a_part = shares[i] * MostParts(threads) <= 1;
-    programs_.push_back(BuildProgram(batch.kernels[i], fits_in_a_part ? 1 : threads, points));
+    programs_.push_back(BuildProgram(batch.kernels[i], fits_in_a_part ? 1 : threads, streams));
     program_scratch_bytes_ = std::max(program_scratch_bytes_, programs_.back().scratch_bytes);
   }
 

@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "core/cpu/executable.h"
+#include "core/cpu/gloo_communicator.h"
 #include "core/cpu/host.h"
 #include "core/cpu/matmul.h"
 #include "core/cpu/simd/routines.h"
@@ -92,6 +93,10 @@ class CpuDevice final : public Device {
     }
     stats.compute_seconds += stopwatch.Lap();
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Communicator>> Join(const Membership& membership) override {
+    return cpu::JoinOverGloo(membership);
   }
 
  private:

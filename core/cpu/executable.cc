@@ -155,7 +155,9 @@ class CpuExecutable final : public Executable {
   bool uses_threads() const { return shared_work_ >= kMinSharedWork; }
 
   void AddStep(const Kernel& kernel) {
-    TileProgram program = BuildProgram(kernel, resources_.threads.threads());
+    const int threads = resources_.threads.threads();
+    TileProgram program =
+        BuildProgram(kernel, threads, OutgrowsCaches(ElementCount(kernel.dims), threads));
     if (program.tiling.parts() > 1) shared_work_ += program.tiling.work;
     scratch_bytes_ = std::max(scratch_bytes_, Aligned(program.scratch_bytes));
     partials_bytes_ = std::max(partials_bytes_, Aligned(program.partials_bytes));

@@ -1,7 +1,5 @@
 #include "core/cpu/program.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -14,13 +12,6 @@ namespace gradwire::cpu {
 namespace {
 
 constexpr int64_t kCacheLineBytes = 64;
-
-// A quarter of the last-level cache, in float32. The next step would not find a larger result
-// there.
-int64_t MinStreamedPoints() {
-  static const int64_t kPoints = std::max<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE) / 16, 1 << 21);
-  return kPoints;
-}
 
 template <typename Visitor>
 void ForEachRegister(const Operation& operation, const Visitor& visit) {
@@ -88,9 +79,15 @@ int64_t BitsOf(Scalar value, DType lane_type) {
   return value.integer();
 }
 
-TileProgram BuildProgram(const Kernel& kernel, int threads, int64_t step_points) {
+bool OutgrowsCaches(int64_t points, int threads) {
+  // In float32, 1 MiB for each core: about what the last-level cache can spare. The size that the
+  // system reports is no guide, since a virtual machine gives the whole socket's.
+  return points >= int64_t{std::max(threads, 8)} << 18;
+}
+
+TileProgram BuildProgram(const Kernel& kernel, int threads, bool streams) {
   TileProgram program = Lower(kernel, ChooseTiling(kernel, threads));
-  program.streams = std::max(step_points, ElementCount(kernel.dims)) >= MinStreamedPoints();
+  program.streams = streams;
   FormStrands(program);
   AddPrefetching(program);
 

@@ -124,9 +124,11 @@ struct TileProgram {
 // An element of a lane type as it lies in memory, in the low bytes.
 int64_t BitsOf(Scalar value, DType lane_type);
 
-// Lowers the kernel, forms strands and lays out the registers. `step_points` counts those of the
-// kernel's whole batch, if it is in one.
-TileProgram BuildProgram(const Kernel& kernel, int threads, int64_t step_points = 0);
+// Whether the results of a step of so many points would have left the caches by the next step.
+bool OutgrowsCaches(int64_t points, int threads);
+
+// Lowers the kernel, forms strands and lays out the registers.
+TileProgram BuildProgram(const Kernel& kernel, int threads, bool streams);
 
 int64_t FootprintBytes(const TileProgram& program);
 

@@ -14,6 +14,11 @@ gradwire_library(gradwire_cuda
           strategy.cc ${CMAKE_CURRENT_BINARY_DIR}/prelude.cc
   DEPS gradwire_device
   PRIVATE_DEPS gradwire_cuda_headers absl::cleanup PkgConfig::xxhash ${CMAKE_DL_LIBS})
+if(GRADWIRE_NCCL_INCLUDE_DIR)
+  target_sources(gradwire_cuda PRIVATE nccl_communicator.cc)
+else()
+  target_sources(gradwire_cuda PRIVATE nccl_unavailable.cc)
+endif()
 
 cmake_path(GET GRADWIRE_CUDA_INCLUDE_DIR PARENT_PATH toolkit)
 find_path(GRADWIRE_CUDA_LIBRARY_DIR libnvrtc.so.13 PATHS ${toolkit}/lib64 ${toolkit}/lib NO_DEFAULT_PATH)

@@ -22,7 +22,8 @@ namespace gradwire::cuda {
   X(cuLaunchKernel) X(cuMemAlloc) X(cuMemFree) X(cuMemFreeHost) X(cuMemHostAlloc)           \
   X(cuMemcpyDtoHAsync) X(cuMemcpyHtoDAsync) X(cuMemsetD8Async) X(cuModuleGetFunction)       \
   X(cuModuleLoadData) X(cuModuleUnload) X(cuStreamBeginCapture) X(cuStreamCreate)           \
-  X(cuStreamDestroy) X(cuStreamEndCapture) X(cuStreamSynchronize) X(cuDeviceGetPCIBusId)
+  X(cuStreamDestroy) X(cuStreamEndCapture) X(cuStreamSynchronize) X(cuDeviceGetPCIBusId)   \
+  X(cuStreamQuery)
 // clang-format on
 
 struct Driver {

@@ -7,6 +7,7 @@
 #include "core/base/status.h"
 #include "core/base/stopwatch.h"
 #include "core/cuda/executable.h"
+#include "core/cuda/nccl_communicator.h"
 #include "core/cuda/nvml.h"
 #include "core/cuda/nvrtc.h"
 
@@ -134,6 +135,10 @@ class CudaDevice : public Device {
   absl::Status Read(absl::Span<const ReadPiece> pieces, CallStats& stats) override {
     const auto regions = RegionsOf<char>(pieces);
     return Transfer(stats, [&] { return staging_->Download(regions, stats); });
+  }
+
+  absl::StatusOr<std::unique_ptr<Communicator>> Join(const Membership& membership) override {
+    return JoinOverNccl(*context_, membership);
   }
 
  private:

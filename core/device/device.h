@@ -13,6 +13,7 @@
 #include "absl/types/span.h"
 #include "core/compiler/compile.h"
 #include "core/compiler/plan.h"
+#include "core/device/communicator.h"
 #include "core/device/memory_pool.h"
 
 namespace gradwire {
@@ -108,6 +109,9 @@ class Device {
       absl::Span<const int64_t> sizes_bytes, CallStats& stats) = 0;
   virtual absl::Status Write(absl::Span<const WrittenPiece> pieces, CallStats& stats) = 0;
   virtual absl::Status Read(absl::Span<const ReadPiece> pieces, CallStats& stats) = 0;
+
+  // Connects to the devices of the other ranks, which do the same meanwhile.
+  virtual absl::StatusOr<std::unique_ptr<Communicator>> Join(const Membership& membership) = 0;
 };
 
 // Checks a run's arguments against its plan. A mismatch is the caller's bug, and INTERNAL.

@@ -24,7 +24,7 @@ int64_t BlockBytes(int64_t size_bytes) {
 }  // namespace
 
 Buffer::~Buffer() {
-  if (size_bytes_ > 0) pool_.Return(address_, size_bytes_);
+  if (size_bytes_ > 0 && whole_ == nullptr) pool_.Return(address_, size_bytes_);
   if (account_ != nullptr) account_->used_bytes -= BlockBytes(size_bytes_);
 }
 

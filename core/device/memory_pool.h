@@ -20,6 +20,12 @@ class Buffer {
   Buffer(MemoryPool& pool, uintptr_t address, int64_t size_bytes,
          std::shared_ptr<Account> account = nullptr)
       : pool_(pool), address_(address), size_bytes_(size_bytes), account_(std::move(account)) {}
+  // A part of `whole`, which it keeps alive. The offset is a multiple of kBufferAlignment.
+  Buffer(std::shared_ptr<const Buffer> whole, int64_t offset_bytes, int64_t size_bytes)
+      : pool_(whole->pool_),
+        address_(size_bytes > 0 ? whole->address_ + offset_bytes : 0),
+        size_bytes_(size_bytes),
+        whole_(std::move(whole)) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer();
@@ -32,6 +38,7 @@ class Buffer {
   uintptr_t address_;
   int64_t size_bytes_;
   std::shared_ptr<Account> account_;  // That it counts against, if any.
+  std::shared_ptr<const Buffer> whole_;
 };
 
 struct MemoryUsage {

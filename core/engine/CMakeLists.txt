@@ -1,6 +1,7 @@
 gradwire_library(gradwire_engine
   SOURCES accumulate.cc alignment.cc any_set.cc backward_pass.cc bound_call.cc bound_expression.cc
-          built_in_rules.cc call_names.cc call_plan.cc call_scope.cc combine.cc compute.cc
+          buckets.cc built_in_rules.cc call_names.cc call_plan.cc call_scope.cc combine.cc
+          compute.cc copies.cc
           direction.cc engine.cc errors.cc examples.cc explain.cc fetch.cc flat_vector.cc
           gathered_rows.cc gradient_check.cc gradient_set.cc jacobian.cc jacobian_compression.cc
           jacobian_function.cc jacobian_outline.cc jacobian_plan.cc measure.cc model_updates.cc

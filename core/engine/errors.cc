@@ -20,6 +20,7 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kIndexOutOfRange:
     case Reason::kWrongHandleKind:
     case Reason::kRequestIdReused:
+    case Reason::kCollectiveMismatch:
     case Reason::kParametersMismatch: return absl::StatusCode::kInvalidArgument;
     case Reason::kHandleNotFound:
     case Reason::kNameNotFound:
@@ -29,11 +30,14 @@ absl::StatusCode CodeOf(Reason reason) {
     case Reason::kNonFiniteGradient:
     case Reason::kNonFiniteValue:
     case Reason::kSavingOff:
+    case Reason::kNoGroup:
+    case Reason::kRanksDiverged:
     case Reason::kNoWeight: return absl::StatusCode::kFailedPrecondition;
     case Reason::kReplyTooLarge:
     case Reason::kOutOfMemory:
     case Reason::kDiskFull:
     case Reason::kLimitExceeded: return absl::StatusCode::kResourceExhausted;
+    case Reason::kPeerFailed:
     case Reason::kServerStopping: return absl::StatusCode::kUnavailable;
     case Reason::kNameTaken: return absl::StatusCode::kAlreadyExists;
     case Reason::kOutcomeUnknown: return absl::StatusCode::kAborted;

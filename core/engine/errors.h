@@ -41,6 +41,10 @@ enum class Reason : uint8_t {
   kSavingOff,
   kDiskFull,
   kDamagedState,
+  kNoGroup,
+  kCollectiveMismatch,
+  kRanksDiverged,
+  kPeerFailed,
 };
 
 // An error with the reason's status code.

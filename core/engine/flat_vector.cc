@@ -7,6 +7,7 @@
 
 #include "absl/algorithm/container.h"
 #include "core/base/status.h"
+#include "core/engine/copies.h"
 #include "core/engine/errors.h"
 #include "core/engine/fetch.h"
 #include "core/engine/plan_key.h"
@@ -34,27 +35,6 @@ struct FlatOrder {
   std::vector<int> positions;
   TensorType type;
 };
-
-// Returns the outputs of the graph that it fills.
-using BuildGraph = absl::FunctionRef<std::vector<Value>(Graph& graph)>;
-
-absl::StatusOr<std::vector<Result>> RunCopies(Engine& engine, const PlanKey& key, BuildGraph build,
-                                              absl::Span<const Argument> arguments,
-                                              absl::Span<const Residence> residences,
-                                              CallStats& stats) {
-  const auto compile = [&]() -> absl::StatusOr<std::shared_ptr<Executable>> {
-    Graph graph;
-    const std::vector<Value> outputs = build(graph);
-    CompileOptions options = engine.device().compile_options();
-    options.batches_kernels = true;
-    return engine.Load(graph, outputs, options, {}, stats);
-  };
-  GW_ASSIGN_OR_RETURN(const auto executable, engine.copy_plans().Get(key.bytes(), stats, [&] {
-    return CatchErrors(compile);
-  }));
-  auto results = executable->Run(arguments, residences, stats);
-  return results.ok() ? results : DeviceFailure(results.status());
-}
 
 Value Concatenate(Graph& graph, absl::Span<const ExportedTensor> entries, const TensorType& type) {
   std::vector<Value> pieces;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -24,6 +25,7 @@ struct Contributions {
     return {.weight = weight, .count = 1, .oldest_version = version, .newest_version = version};
   }
 
+  bool operator==(const Contributions&) const = default;
   Contributions& operator+=(const Contributions& other);
   // The sum of so many copies.
   Contributions Times(double copies) const;
@@ -41,6 +43,14 @@ struct GradientState {
   static GradientState Empty(const Schema& schema) {
     return {.entries = std::vector<Entry>(schema.size())};
   }
+};
+
+// An all-reduce that a set has been through.
+struct GroupSum {
+  std::weak_ptr<const GradientState> state;  // That it left.
+  std::string collective;
+  std::string meeting;  // The same on all the ranks that finished it, and on no other sum.
+  std::vector<Contributions> shares;  // By rank.
 };
 
 // Gradients of one parameter set, or of a union. It doesn't keep the parameters' values alive.
@@ -69,10 +79,14 @@ class GradientSet : public Shared<GradientState> {
   // kStaleGradient if `added` is too far behind the parameters to be added now.
   absl::Status CheckFresh(const Contributions& added) const;
 
+  // For the transaction that has locked this.
+  GroupSum& last_group_sum() { return last_group_sum_; }
+
  private:
   const SchemaRef schema_;
   const std::weak_ptr<ParameterSet> parameters_;
   const std::optional<int64_t> max_staleness_;
+  GroupSum last_group_sum_;
 };
 
 using GradientsRef = std::shared_ptr<GradientSet>;

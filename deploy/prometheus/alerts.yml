@@ -88,3 +88,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Gradients keep holding NaN or infinity. A run may have diverged.
+
+      - alert: GradwireCollectivesFailing
+        expr: |
+          sum without (method, code) (
+            increase(gradwire_calls_total{method=~"AllReduce|Broadcast", code="UNAVAILABLE"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Collectives keep failing. The clients' errors name the rank that is missing.

@@ -124,9 +124,9 @@ def check_on_cpu(container: Container) -> None:
 
 
 def check_on_simulator(container: Container) -> None:
-    # The simulator stands in for cuBLAS, so this is all that can be asked of the image's own.
-    loaded = container.run("true", LD_PRELOAD="libcublas.so.13", LD_BIND_NOW="1")
-    expect("cuBLAS loads", (loaded.returncode, loaded.stderr) == (0, ""), loaded.stderr)
+    # The simulator stands in for these, so this is all that can be asked of the image's own.
+    loaded = container.run("true", LD_PRELOAD="libcublas.so.13 libnccl.so.2", LD_BIND_NOW="1")
+    expect("cuBLAS and NCCL load", (loaded.returncode, loaded.stderr) == (0, ""), loaded.stderr)
 
     own_path = dict(entry.split("=", 1) for entry in container.config["Env"])["LD_LIBRARY_PATH"]
     # The cache starts empty, and the only real NVRTC in the container is the image's.

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-NVIDIA_LIBRARY = re.compile(r"lib(cuda|cublas|nvrtc|nvidia)")
+NVIDIA_LIBRARY = re.compile(r"lib(cuda|cublas|nccl|nvrtc|nvidia)")
 
 
 def output_of(*command: str | Path) -> str:

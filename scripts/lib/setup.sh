@@ -12,7 +12,7 @@ BUILD_PACKAGES=(
   g++ cmake ninja-build ccache mold pkg-config python3-venv
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libabsl-dev libssl-dev openssl
   prometheus-cpp-dev libcivetweb-dev libcurl4-openssl-dev zlib1g-dev libcpp-httplib-dev
-  libdnnl-dev libopenblas-openmp-dev ocl-icd-opencl-dev libhwy-dev libsleef-dev
+  libdnnl-dev libopenblas-openmp-dev ocl-icd-opencl-dev libhwy-dev libsleef-dev libgloo-dev
   libspdlog-dev nlohmann-json3-dev libcli11-dev libxxhash-dev libgtest-dev libgmock-dev
   libzip-dev libutfcpp-dev dataset-fashion-mnist
 )
@@ -124,9 +124,10 @@ configure() {
 }
 
 has_cuda() { grep -qx 'GRADWIRE_HAS_CUDA:INTERNAL=ON' "$BUILD/CMakeCache.txt"; }
+has_nccl() { grep -q '^GRADWIRE_NCCL_INCLUDE_DIR:[A-Z]*=/' "$BUILD/CMakeCache.txt"; }
 
-# As `configure`, but without a toolkit it takes CUDA's headers and NVRTC from NVIDIA's wheels, so
-# that any machine can check the CUDA back end. GRADWIRE_CUDA_WHEELS=0 declines that download.
+# As `configure`, but without a toolkit it takes CUDA's headers and NVRTC from NVIDIA's wheels, and
+# likewise NCCL's, so that any machine can check the CUDA back end. GRADWIRE_CUDA_WHEELS=0 declines.
 configure_with_cuda() {
   local toolkit=$CUDA_WHEELS/toolkit
   configure
@@ -134,6 +135,11 @@ configure_with_cuda() {
     install_requirements "$CUDA_WHEELS" cuda --no-deps
     ln -sfn "$CUDA_WHEELS"/lib/python3*/site-packages/nvidia/cu13 "$toolkit"
     cmake -S "$ROOT" --preset release "-DGRADWIRE_CUDA_INCLUDE_DIR=$toolkit/include"
+  fi
+  if has_cuda && ! has_nccl && [[ ${GRADWIRE_CUDA_WHEELS:-1} != 0 ]]; then
+    install_requirements "$CUDA_WHEELS" nccl --no-deps
+    cmake -S "$ROOT" --preset release \
+      "-DGRADWIRE_NCCL_INCLUDE_DIR=$(echo "$CUDA_WHEELS"/lib/python3*/site-packages/nvidia/nccl/include)"
   fi
   if [[ -d $toolkit ]]; then
     export LD_LIBRARY_PATH=$toolkit/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}

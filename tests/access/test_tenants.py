@@ -86,6 +86,8 @@ def requests_naming(parameters, graph, gradients, optimizer, lease, name):
         "StepOptimizer": {"optimizer": optimizer, "gradients": gradients},
         "ReadOptimizerState": {"optimizer": optimizer},
         "WriteOptimizerState": {"optimizer": optimizer},
+        "AllReduce": {"gradients": gradients},
+        "Broadcast": {"optimizer": optimizer},
         "RunBatch": {"steps": [step]},
         "RunStream": {"step": step},
     }

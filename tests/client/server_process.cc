@@ -10,16 +10,19 @@
 
 namespace gradwire::client {
 
-ServerProcess::ServerProcess() {
+ServerProcess::ServerProcess(const std::vector<std::string>& flags) {
   const char* device = std::getenv("GRADWIRE_DEVICE");
+  std::vector<const char*> arguments = {GRADWIRE_SERVER_PATH, "--device", device ? device : "cpu",
+                                        "--metrics-listen=off"};
+  for (const std::string& flag : flags) arguments.push_back(flag.c_str());
+  arguments.push_back(nullptr);
   int output[2];
   if (pipe(output) != 0) return;
   id_ = fork();
   if (id_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // A test that crashes must not leave it behind.
     dup2(output[1], STDOUT_FILENO);
-    execl(GRADWIRE_SERVER_PATH, GRADWIRE_SERVER_PATH, "--device", device ? device : "cpu",
-          "--listen=127.0.0.1:0", "--metrics-listen=off", nullptr);
+    execv(GRADWIRE_SERVER_PATH, const_cast<char**>(arguments.data()));
     _exit(127);
   }
   close(output[1]);

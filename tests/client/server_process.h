@@ -3,13 +3,14 @@
 #include <sys/types.h>
 
 #include <string>
+#include <vector>
 
 namespace gradwire::client {
 
 // A real server on a free loopback port. It uses the CPU, unless GRADWIRE_DEVICE says otherwise.
 class ServerProcess {
  public:
-  ServerProcess();
+  explicit ServerProcess(const std::vector<std::string>& flags = {"--listen=127.0.0.1:0"});
   ~ServerProcess() { Kill(); }
 
   void Kill();

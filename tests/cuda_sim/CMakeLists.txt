@@ -43,6 +43,11 @@ stand_in(gradwire_cuda_sim_nvml libnvidia-ml.so.1 nvml/nvml_api.cc)
 add_custom_target(gradwire_cuda_sim)
 add_dependencies(gradwire_cuda_sim
   gradwire_cuda_sim_driver gradwire_cuda_sim_cublas gradwire_cuda_sim_nvrtc gradwire_cuda_sim_nvml)
+if(GRADWIRE_NCCL_INCLUDE_DIR)
+  stand_in(gradwire_cuda_sim_nccl libnccl.so.2 nccl/nccl_api.cc)
+  target_link_libraries(gradwire_cuda_sim_nccl PRIVATE gradwire_cuda_sim_driver)
+  add_dependencies(gradwire_cuda_sim gradwire_cuda_sim_nccl)
+endif()
 
 add_library(gradwire_cuda_sim_control INTERFACE)
 target_include_directories(gradwire_cuda_sim_control INTERFACE ${PROJECT_SOURCE_DIR})

@@ -236,3 +236,21 @@ tests:
           - exp_labels: {severity: warning, instance: bad, reason: non_finite}
             exp_annotations:
               summary: Gradients keep holding NaN or infinity. A run may have diverged.
+
+  - name: A peer that stays away, against one that restarts
+    interval: 1m
+    input_series:
+      - series: gradwire_calls_total{instance="bad", method="AllReduce", code="UNAVAILABLE"}
+        values: 0+2x30
+      - series: gradwire_calls_total{instance="good", method="AllReduce", code="UNAVAILABLE"}
+        values: 0x5 3x25
+      - series: gradwire_calls_total{instance="good", method="Evaluate", code="UNAVAILABLE"}
+        values: 0+2x30
+    alert_rule_test:
+      - {eval_time: 8m, alertname: GradwireCollectivesFailing, exp_alerts: []}
+      - eval_time: 18m
+        alertname: GradwireCollectivesFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad}
+            exp_annotations:
+              summary: Collectives keep failing. The clients' errors name the rank that is missing.

@@ -13,12 +13,14 @@ from tests.deploy.support import DEPLOY, compute_and_save, connect, output_of, t
 from tests.harness import PATIENCE_SECONDS, ROOT, Server, run
 
 CHART = DEPLOY / "helm" / "gradwire"
+POD_INDEX = "apps.kubernetes.io/pod-index"
 IMAGE = ["image.repository=gradwire"]
 SECURE = [*IMAGE, "tls.secretName=certificate", "tokens.secretName=tenants"]
 BARE = [*IMAGE, "allowInsecure=true", "gpu.enabled=false", "persistence.enabled=false"]
 EVERYTHING = [
     *SECURE,
     "tls.clientCaSecretName=authority",
+    "group.size=3,group.caSecretName=issuer",
     "gpu.runtimeClassName=nvidia",
     "persistence.storageClassName=fast",
     "resources.limits.memory=8Gi",
@@ -44,6 +46,15 @@ def of_kind(kind, objects):
 def pod_of(objects):
     (stateful_set,) = of_kind("StatefulSet", objects)
     return stateful_set["spec"]["template"]
+
+
+def client_services(objects):
+    """The pod that each leads to."""
+    return {
+        each["metadata"]["name"]: each["spec"]["selector"][POD_INDEX]
+        for each in of_kind("Service", objects)
+        if "clusterIP" not in each["spec"]
+    }
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +85,8 @@ def test_the_chart_passes_helm_and_the_schemas(settings):
         ([*IMAGE, "tls.secretName=certificate"], "allowInsecure"),
         ([*IMAGE, "tokens.secretName=tenants"], "allowInsecure"),
         ([*BARE, "tls.clientCaSecretName=authority"], "needs tls.secretName"),
+        ([*BARE, "group.caSecretName=issuer"], "needs tls.secretName"),
+        ([*SECURE, "group.size=0"], "size"),
         (["allowInsecure=true"], "image.repository"),
         ([*SECURE, "persistence.enable=false"], "enable"),
     ],
@@ -111,6 +124,40 @@ def test_the_service_monitor_leads_to_the_metrics_port(everything):
     numbers = {port["name"]: port["containerPort"] for port in container["ports"]}
     number = numbers[targets[monitor["endpoints"][0]["port"]]]
     assert f"--metrics-listen=0.0.0.0:{number}" in container["args"]
+
+
+def test_a_lone_server_has_no_peers_and_one_service_for_clients():
+    objects = render(SECURE)
+    assert "--peers" not in " ".join(pod_of(objects)["spec"]["containers"][0]["args"])
+    assert list(client_services(objects)) == ["release-name-gradwire"]
+    assert of_kind("NetworkPolicy", objects) == []
+
+
+def test_each_rank_has_its_own_name_number_and_service(everything):
+    (spec,) = (each["spec"] for each in of_kind("StatefulSet", everything))
+    (container,) = spec["template"]["spec"]["containers"]
+    pods = [f"release-name-gradwire-{rank}" for rank in range(spec["replicas"])]
+    assert len(pods) == 3
+    peers = ",".join(f"{pod}.{spec['serviceName']}.default.svc:50051" for pod in pods)
+    assert f"--peers={peers}" in container["args"]
+    services = {each["metadata"]["name"]: each["spec"] for each in of_kind("Service", everything)}
+    assert services[spec["serviceName"]]["clusterIP"] == "None"
+
+    (variable,) = container["env"]
+    assert variable["name"] == "GRADWIRE_RANK"
+    assert variable["valueFrom"]["fieldRef"]["fieldPath"] == f"metadata.labels['{POD_INDEX}']"
+    assert client_services(everything) == {pod: str(rank) for rank, pod in enumerate(pods)}
+
+
+def test_others_reach_only_the_three_ports_of_a_group(everything):
+    (policy,) = (each["spec"] for each in of_kind("NetworkPolicy", everything))
+    (own,) = (each["spec"]["selector"] for each in of_kind("StatefulSet", everything))
+    (container,) = pod_of(everything)["spec"]["containers"]
+    assert policy["podSelector"] == own
+    assert policy["ingress"] == [
+        {"from": [{"podSelector": own}]},
+        {"ports": [{"port": port["name"]} for port in container["ports"]]},
+    ]
 
 
 def test_the_alerts_and_the_dashboard_are_the_tested_ones(everything):

@@ -16,7 +16,8 @@ import yaml
 
 import gradwire
 from tests.deploy.support import DEPLOY, compute_and_save, output_of, tool
-from tests.harness import DEVICES, Server, wait_until
+from tests.group.cluster import Cluster
+from tests.harness import DEVICES, wait_until
 
 CONFIG = DEPLOY / "prometheus" / "prometheus.yml"
 ALERTS = DEPLOY / "prometheus" / "alerts.yml"
@@ -67,11 +68,13 @@ def work(client):
     compute_and_save(client)
     with pytest.raises(gradwire.Error):
         client.graph("loss = (")
+    client.open("model").broadcast()
     client.open("model").release()
 
 
-def test_promtool_accepts_the_settings_and_the_rules():
-    assert f"{len(RULES)} rules found" in output_of(tool("promtool"), "check", "config", CONFIG)
+@pytest.mark.parametrize("config", [CONFIG, CONFIG.with_name("group.yml")], ids=["one", "group"])
+def test_promtool_accepts_the_settings_and_the_rules(config):
+    assert f"{len(RULES)} rules found" in output_of(tool("promtool"), "check", "config", config)
 
 
 def test_each_alert_fires_when_it_should_and_not_otherwise():
@@ -87,8 +90,8 @@ def test_prometheus_scrapes_all_that_the_dashboard_and_the_alerts_use(tmp_path):
     device = DEVICES[-1]
     flags = [f"--state-dir={tmp_path}/state", "--tenant-memory-limit=1GiB"]
     with (
-        Server.on(device, *flags) as server,
-        prometheus(server.metrics_address, tmp_path) as ask,
+        Cluster(1, *flags, device=device) as cluster,
+        prometheus((server := cluster.servers[0]).metrics_address, tmp_path) as ask,
         server.connect() as client,
     ):
 

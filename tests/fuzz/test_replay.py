@@ -39,5 +39,5 @@ def test_the_scripts_succeed_and_reach_every_method(tmp_path):
     statuses = replay("requests", 0, [tmp_path], GRADWIRE_FUZZ_VERBOSE="1").stderr
     assert set(statuses.splitlines()) == {"status: OK"}
     called = set(re.findall(r"\b([A-Z]\w+) {", "".join(seeds.requests())))
-    # Models have a fuzzer of their own, and these servers have no state folder.
-    assert set(SERVICE.methods_by_name) - called == {"ImportOnnx", "Save"}
+    # Models have a fuzzer of their own, and these servers have no state folder and no peers.
+    assert set(SERVICE.methods_by_name) - called == {"ImportOnnx", "Save", "AllReduce", "Broadcast"}

@@ -81,13 +81,6 @@ def test_a_bad_flag_is_named(flag):
     assert flag.split("=")[0] in finished.stderr
 
 
-@pytest.mark.parametrize("name", ["GRADWIRE_PEERS"])
-def test_a_variable_that_would_not_be_honoured_stops_the_start(name):
-    finished = run(SERVER, "--device=cpu", *LOOPBACK_FLAGS, **{name: "anything"})
-    assert finished.returncode == 2
-    assert name in finished.stderr
-
-
 def test_a_port_in_use_is_an_error(cpu_server):
     finished = run(SERVER, "--device=cpu", "--metrics-listen=off", f"--listen={cpu_server.address}")
     assert finished.returncode == 1

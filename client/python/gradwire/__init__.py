@@ -18,6 +18,8 @@ from gradwire._errors import (
     NonFiniteGradientError,
     NonFiniteValueError,
     OutcomeUnknownError,
+    PeerFailedError,
+    RanksDivergedError,
     StaleGradientError,
     WeightNotReachedError,
 )
@@ -25,10 +27,18 @@ from gradwire._formats import load, load_array
 from gradwire._futures import Future
 from gradwire._gradients import GradientSet
 from gradwire._graph import Graph
+from gradwire._group import Group, connect_group
 from gradwire._matrices import HessianResult, JacobianResult
 from gradwire._optimizer import Optimizer, StepResult
 from gradwire._parameters import Parameters
 from gradwire._pipeline import Pipeline
+from gradwire._replicas import (
+    GroupGradients,
+    GroupGraph,
+    GroupOptimizer,
+    GroupParameters,
+    GroupResult,
+)
 from gradwire._results import (
     BatchedHvpResult,
     GradientResult,
@@ -56,6 +66,12 @@ __all__ = [
     "GradientResult",
     "GradientSet",
     "Graph",
+    "Group",
+    "GroupGradients",
+    "GroupGraph",
+    "GroupOptimizer",
+    "GroupParameters",
+    "GroupResult",
     "HessianResult",
     "InlineGradientResult",
     "JacobianResult",
@@ -67,8 +83,10 @@ __all__ = [
     "Optimizer",
     "OutcomeUnknownError",
     "Parameters",
+    "PeerFailedError",
     "PerExampleResult",
     "Pipeline",
+    "RanksDivergedError",
     "Result",
     "Rule",
     "ServerInfo",
@@ -82,6 +100,7 @@ __all__ = [
     "WeightNotReachedError",
     "connect",
     "connect_async",
+    "connect_group",
     "load",
     "load_array",
     "save",

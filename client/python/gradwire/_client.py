@@ -92,6 +92,9 @@ class ServerInfo:
     memory_limit_bytes: int
     handle_count: int
     lease_count: int
+    #: The server's place in its group, and that group's size. Both are None where it has none.
+    rank: int | None
+    group_size: int | None
     #: The built-in functions of the graph language.
     functions: tuple[str, ...] = field(repr=False)
 
@@ -370,6 +373,8 @@ class Client(Algebra):
             memory_limit_bytes=reply.device.memory_limit_bytes,
             handle_count=reply.handle_count,
             lease_count=reply.lease_count,
+            rank=reply.group.rank if reply.HasField("group") else None,
+            group_size=reply.group.size or None,
             functions=tuple(reply.functions),
         )
 

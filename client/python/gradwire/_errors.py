@@ -65,6 +65,14 @@ class OutcomeUnknownError(Error):
     """The server restarted or forgot the request, so an earlier attempt may or may not have run."""
 
 
+class PeerFailedError(Error):
+    """Another rank did not come to a collective, or left it. It is safe to repeat on all ranks."""
+
+
+class RanksDivergedError(Error):
+    """The ranks' parameters have different versions, which a broadcast mends."""
+
+
 _TYPES: dict[str, type[Error]] = {
     "STALE_GRADIENT": StaleGradientError,
     "NON_FINITE_GRADIENT": NonFiniteGradientError,
@@ -74,6 +82,8 @@ _TYPES: dict[str, type[Error]] = {
     "NAME_TAKEN": NameTakenError,
     "NAME_NOT_FOUND": NameNotFoundError,
     "OUTCOME_UNKNOWN": OutcomeUnknownError,
+    "PEER_FAILED": PeerFailedError,
+    "RANKS_DIVERGED": RanksDivergedError,
 }
 
 # Tracebacks then say gradwire.Error, which is the name to catch.

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self, SupportsFloat, TypeAlias, Unpack, overload
 
 from gradwire._claim import Claim
+from gradwire._collectives import Collective, all_reduce
 from gradwire._connection import Connection
 from gradwire._errors import invalid
 from gradwire._handle import Names, selection
@@ -87,6 +88,19 @@ class GradientSet(TensorSet):
         """Makes every entry absent, and the weight zero."""
         request = gradients_pb2.ClearGradientsRequest(gradients=self.handle)
         self._connection.submit(request, gradients_pb2.ClearGradientsResponse, request_id)
+
+    def all_reduce(self, *, bfloat16: bool = False, **options: Unpack[Collective]) -> Self:
+        """Makes this the sum of every rank's set, weights included. Each rank needs the same call.
+
+        After PeerFailedError, repeat it on all ranks. Nothing is added twice.
+
+        Args:
+            bfloat16: Sends and adds float32 entries as bfloat16.
+            collective: Tells apart collectives that may overlap. The default is the set's name.
+            timeout_seconds: The default, and the most, is the server's `--collective-timeout`.
+        """
+        all_reduce(self, bfloat16, options)
+        return self
 
     @classmethod
     def _combined(

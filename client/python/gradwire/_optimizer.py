@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping
-from typing import Any, Literal, SupportsFloat
+from typing import Any, Literal, SupportsFloat, Unpack
 
+from gradwire._collectives import Collective, broadcast
 from gradwire._connection import lifetime
 from gradwire._errors import invalid
 from gradwire._formats import FilePath, load
@@ -140,6 +141,10 @@ class Optimizer(Handle):
             optimizer=self.handle, state=state.handle
         )
         self._connection.submit(request, optimizer_pb2.WriteOptimizerStateResponse, request_id)
+
+    def broadcast(self, root: int | None = None, **options: Unpack[Collective]) -> int:
+        """As `Parameters.broadcast`, of this optimizer's parameters and its state together."""
+        return broadcast(self, "optimizer", root, options)
 
     def _summarize(self, description: info_pb2.DescribeResponse) -> str:
         rule, step_counts = description.optimizer.rule, description.optimizer.step_counts

@@ -6,12 +6,13 @@ import contextlib
 import math
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import grpc
 import numpy as np
 
 from gradwire._claim import Claim
+from gradwire._collectives import Collective, broadcast
 from gradwire._connection import Connection, lifetime
 from gradwire._errors import NameNotFoundError, NameTakenError, invalid, make_error
 from gradwire._formats import FilePath, load
@@ -189,6 +190,14 @@ class Parameters(TensorSet):
         )
         reply = connection.submit(request, optimizer_pb2.CreateOptimizerResponse, request_id)
         return Optimizer(connection, connection.claim(reply, lambda it: it.optimizer, name=name))
+
+    def broadcast(self, root: int | None = None, **options: Unpack[Collective]) -> int:
+        """Gives every rank one rank's values, version and frozen flags. Each needs the same call.
+
+        Returns that rank: by default the first with the highest version. The options are those of
+        `GradientSet.all_reduce`.
+        """
+        return broadcast(self, "parameters", root, options)
 
     def _set_trainable(
         self, names: Names | None, request_id: str | None, *, trainable: bool

@@ -13,6 +13,14 @@ gpu:
   # For a cluster where NVIDIA's runtime is not the default.
   runtimeClassName: ""
 
+group:
+  # Above 1, the servers form a group, with a pod, a GPU, a volume and a Service for each rank.
+  size: 1
+  # A Secret with ca.crt, which signed the servers' certificate. A self-signed one needs none.
+  caSecretName: ""
+  # Lets only the group's own pods reach the ports of NCCL and Gloo, which check nobody.
+  networkPolicy: true
+
 tls:
   # A Secret with tls.crt and tls.key.
   secretName: ""

@@ -28,6 +28,8 @@ SOURCES = [
     "tests/client/**/*.py",
     "tests/data/**/*",
     "tests/examples/**/*.py",
+    "tests/group/c*.py",
+    "tests/group/test_collectives.py",
     "tests/server/**/*.py",
 ]
 PROGRAMS = ["build/bin/*", "build/tests/cuda_sim/lib*.so.*"]

@@ -165,6 +165,7 @@ def prepare_environment(simulated: bool) -> None:
     # NVIDIA's wheels come first: the peers load those, and must not be given a mixture.
     wheels = Path(sysconfig.get_path("platlib")) / "nvidia" / "cu13" / "lib"
     folders = [path for path in (wheels, TOOLKIT / "lib64") if any(path.glob("lib*.so.13"))]
+    folders += wheels.parents[1].glob("nccl/lib")
     prepend_paths("LD_LIBRARY_PATH", *folders)
 
 

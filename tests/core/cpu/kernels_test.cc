@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/cpu/cpu_device.h"
+#include "core/cpu/program.h"
 #include "tests/core/cpu/targets.h"
 #include "tests/support/checks.h"
 #include "tests/support/random_graph.h"
@@ -124,6 +125,29 @@ TEST_P(KernelsTest, RowsAndColumnsMayHaveSeveralDims) {
                               {"b", random.Tensor(DType::kFloat32, {shape[1], shape[3]})}},
                   .by = {"x", "b"},
                   .outputs = {"loss", "z"}}));
+  }
+}
+
+TEST_P(KernelsTest, GatheredRowsOfAnyLengthAreReadWhole) {
+  const auto device = OpenCpuDevice({.threads = 3});
+  test::Random random(2);
+  for (const int64_t width : {31, 32, 77, 1500}) {
+    EXPECT_TRUE(MatchesReference(
+        *device, {.text = "rows = table[ids]; odd = table[:, ::-2][ids]\n"
+                          "loss = sum(tanh(mean(rows, axis=1))) + sum(odd ** 2)",
+                  .tensors = {{"table", random.Tensor(DType::kFloat32, {50, width})},
+                              {"ids", random.Tensor(DType::kInt64, {23, 5}, -50, 49)}},
+                  .by = {"table"},
+                  .outputs = {"loss", "rows", "odd"}}));
+  }
+}
+
+TEST_P(KernelsTest, ResultsTooLargeForTheCachesAreWrittenWhole) {
+  const auto device = OpenCpuDevice({.threads = 3});
+  // The second's rows start at every alignment.
+  for (const Size size : {Size{2048, 1024}, Size{1399, 1501}}) {
+    ASSERT_TRUE(OutgrowsCaches(size.rows * size.columns, 3));
+    EXPECT_TRUE(MatchesReference(*device, CallOn(size, DType::kFloat32, "z = x * c + r", {"z"})));
   }
 }
 

@@ -29,6 +29,7 @@ constexpr auto kErrorTexts = std::to_array<ErrorText>({
     GW_ERROR_TEXT(CUDA_ERROR_INVALID_HANDLE, "invalid handle"),
     GW_ERROR_TEXT(CUDA_ERROR_ILLEGAL_STATE, "the call does not suit the object's state"),
     GW_ERROR_TEXT(CUDA_ERROR_NOT_FOUND, "no such symbol"),
+    GW_ERROR_TEXT(CUDA_ERROR_NOT_READY, "work is still queued"),
     GW_ERROR_TEXT(CUDA_ERROR_ILLEGAL_ADDRESS, "illegal address"),
     GW_ERROR_TEXT(CUDA_ERROR_CONTEXT_IS_DESTROYED, "the context was destroyed"),
     GW_ERROR_TEXT(CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned address"),

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -39,6 +40,8 @@ struct Capture {
 struct Stream {
   std::vector<Work> queue;
   std::optional<Capture> capture;
+  // Work that waits for other processes, after the queue. Each says whether it could finish.
+  std::deque<std::function<bool()>> collectives;
 };
 
 struct KernelReference {

@@ -40,9 +40,24 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return Device::Call(__func__, Needs::kContext, [&](Device& device) {
     RequireNotCapturing(device.streams.Get(stream));
     device.RequireNoCapture();
+    Require(device.streams.Get(stream).collectives.empty(), CUDA_ERROR_ILLEGAL_STATE,
+            "a wait behind a collective would last for ever if a peer died");
     ++device.tally.host_waits;
     device.Drain(device.streams.Get(stream));
   });
+}
+
+CUresult cuStreamQuery(CUstream stream) {
+  bool is_idle = true;
+  const CUresult result = Device::Call(__func__, Needs::kHealthyContext, [&](Device& device) {
+    Stream& target = device.streams.Get(stream);
+    RequireNotCapturing(target);
+    device.Drain(target);
+    while (!target.collectives.empty() && target.collectives.front()())
+      target.collectives.pop_front();
+    is_idle = target.collectives.empty();
+  });
+  return result == CUDA_SUCCESS && !is_idle ? CUDA_ERROR_NOT_READY : result;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {

@@ -22,6 +22,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "gradwire/algebra.h"
+#include "gradwire/collective.h"
 #include "gradwire/credentials.h"
 #include "gradwire/diagnosis.h"
 #include "gradwire/errors.h"
@@ -107,6 +108,9 @@ struct ServerInfo {
   int64_t memory_limit_bytes = 0;
   int64_t handle_count = 0;
   int64_t lease_count = 0;
+  // The server's place in its group. The size is 0 where it has none.
+  int rank = 0;
+  int group_size = 0;
 };
 
 struct SaveResult {

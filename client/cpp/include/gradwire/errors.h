@@ -39,6 +39,10 @@ enum class ErrorReason {
   kSavingOff,
   kDiskFull,
   kDamagedState,
+  kNoGroup,
+  kCollectiveMismatch,
+  kRanksDiverged,
+  kPeerFailed,
 };
 
 ErrorReason ReasonOf(const absl::Status& status);

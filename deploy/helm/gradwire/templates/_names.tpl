@@ -4,6 +4,19 @@
 {{- $name | trunc 52 | trimSuffix "-" -}}
 {{- end }}
 
+{{/* Empty for a lone server. */}}
+{{- define "gradwire.isGroup" -}}
+{{- if gt (int .Values.group.size) 1 }}true{{ end -}}
+{{- end }}
+
+{{- define "gradwire.peers" -}}
+{{- $name := include "gradwire.name" . -}}
+{{- range $rank := until (int .Values.group.size) -}}
+{{- if $rank }},{{ end -}}
+{{ $name }}-{{ $rank }}.{{ $name }}-ranks.{{ $.Release.Namespace }}.svc:50051
+{{- end -}}
+{{- end }}
+
 {{- define "gradwire.selector" -}}
 app.kubernetes.io/name: gradwire
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -3,6 +3,10 @@
 {{- if and $tls.clientCaSecretName (not $tls.secretName) }}
 {{- fail "tls.clientCaSecretName needs tls.secretName" }}
 {{- end }}
+{{- if and .Values.group.caSecretName (not $tls.secretName) }}
+{{- fail "group.caSecretName needs tls.secretName" }}
+{{- end }}
+{{- $isGroup := include "gradwire.isGroup" . }}
 {{- if not (or .Values.allowInsecure (and $tls.secretName (or $tokens $tls.clientCaSecretName))) }}
 {{- fail "set tls.secretName and tokens.secretName, or allowInsecure=true" }}
 {{- end }}
@@ -19,9 +23,10 @@ metadata:
   labels:
     {{- include "gradwire.labels" . | nindent 4 }}
 spec:
-  # A handle means nothing to another server, so replicas could not share a Service.
-  replicas: 1
-  serviceName: {{ include "gradwire.name" . }}-metrics
+  replicas: {{ .Values.group.size }}
+  # No rank needs another in order to start.
+  podManagementPolicy: Parallel
+  serviceName: {{ include "gradwire.name" . }}-ranks
   selector:
     matchLabels:
       {{- include "gradwire.selector" . | nindent 6 }}
@@ -61,6 +66,13 @@ spec:
             - --health-listen=0.0.0.0:50052
             # Below the volume's root, which may hold lost+found.
             - --state-dir=/var/lib/gradwire/state
+            - --kernel-cache-dir=/var/lib/gradwire/kernels
+            {{- if $isGroup }}
+            - --peers={{ include "gradwire.peers" . }}
+            {{- end }}
+            {{- if .Values.group.caSecretName }}
+            - --peer-ca=/etc/gradwire/peer-ca/ca.crt
+            {{- end }}
             {{- if $tls.secretName }}
             - --tls-cert=/etc/gradwire/tls/tls.crt
             - --tls-key=/etc/gradwire/tls/tls.key
@@ -78,10 +90,17 @@ spec:
             {{- /* Helm would print the number 1000000 as 1e+06. */}}
             - {{ printf "--%s=%s" $name (ternary $value (toJson $value) (kindIs "string" $value)) | quote }}
             {{- end }}
-          {{- if not .Values.gpu.enabled }}
-          # Or the GPU image would be given all of the node's GPUs.
+          {{- if or $isGroup (not .Values.gpu.enabled) }}
           env:
+            {{- if $isGroup }}
+            - name: GRADWIRE_RANK
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}
+            {{- end }}
+            {{- if not .Values.gpu.enabled }}
+            # Or the GPU image would be given all of the node's GPUs.
             - {name: NVIDIA_VISIBLE_DEVICES, value: void}
+            {{- end }}
           {{- end }}
           ports:
             - {name: grpc, containerPort: 50051}
@@ -107,7 +126,7 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
-          {{- $secrets := dict "tls" $tls.secretName "client-ca" $tls.clientCaSecretName "tokens" $tokens }}
+          {{- $secrets := dict "tls" $tls.secretName "client-ca" $tls.clientCaSecretName "peer-ca" .Values.group.caSecretName "tokens" $tokens }}
           # Without subPath, so that a changed Secret reaches the running server.
           volumeMounts:
             - {name: state, mountPath: /var/lib/gradwire}

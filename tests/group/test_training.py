@@ -1,0 +1,167 @@
+"""The group object."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import gradwire
+from tests.group.cluster import Cluster
+from tests.group.training import Training
+from tests.harness import ROOT, assert_tensors, refused, run
+from tests.importer.models import linear
+
+
+@pytest.mark.parametrize("shares", [[3, 1], [1, 4, 2, 3]], ids=["two", "four"])
+def test_unequal_shards_train_the_demos_model_as_one_server_does(cpu_client, shares):
+    with Cluster(len(shares)) as cluster, cluster.connect(shares=shares) as group:
+        shared, alone = Training(group), Training(cpu_client)
+        losses = [(shared.step(number), alone.step(number)) for number in range(20)]
+        np.testing.assert_allclose(*zip(*losses, strict=True), rtol=1e-4)
+        assert losses[-1][0] < losses[0][0] / 2
+        shared.assert_alike_and_near(alone)
+
+
+def test_the_demo_takes_a_groups_addresses():
+    with Cluster(2) as cluster:
+        options = [
+            f"--server={','.join(cluster.addresses)}",
+            "--steps=40",
+            "--images=1000",
+            "--target=0.7",
+        ]
+        finished = run(sys.executable, ROOT / "examples" / "fashion_mnist.py", *options)
+        assert finished.returncode == 0, finished.stderr
+        assert (
+            cluster.servers[1].metrics()['gradwire_calls_total{code="OK",method="AllReduce"}'] == 40
+        )
+
+
+@pytest.mark.parametrize(("victim", "is_saved"), [(0, False), (2, False), (0, True)])
+def test_repair_brings_a_restarted_rank_up_to_date(cpu_client, tmp_path, victim, is_saved):
+    names = {"model": "model", "optimizer": "sgd"} if is_saved else {}
+    with (
+        Cluster(3, f"--state-dir={tmp_path}/{{rank}}") as cluster,
+        cluster.connect(retry_seconds=0.2) as group,
+    ):
+        shared, alone = Training(group, **names), Training(cpu_client)
+        for number in range(6):
+            if number == 1 and is_saved:
+                shared.params.save()
+            if number == 3:
+                cluster.kill(victim)
+                for attempt in (lambda: shared.step(3), group.repair):
+                    with refused("UNAVAILABLE", "", f"on rank {victim}"):
+                        attempt()
+                cluster.start(victim)
+                with refused("FAILED_PRECONDITION", "RANKS_DIVERGED", "repair"):
+                    shared.step(3)
+                group.repair()
+            shared.step(number)
+            alone.step(number)
+        shared.assert_alike_and_near(alone)
+
+
+def test_losing_every_rank_never_restarts_training_in_silence():
+    with Cluster(2) as cluster, cluster.connect() as group:
+        params = group.parameters({"w": 1.0})
+        for rank in range(2):
+            cluster.kill(rank)
+            cluster.start(rank)
+        with refused("DATA_LOSS", "", "every server has lost"):
+            group.repair()
+        del params
+
+
+@pytest.fixture
+def group(cluster):
+    with cluster.connect() as connected:
+        yield connected
+
+
+X = np.arange(1.0, 8.0)
+
+
+def test_a_rank_that_misses_a_step_catches_up_at_once(group, monkeypatch):
+    params = group.parameters({"w": 0.0})
+    graph, optimizer = (
+        group.graph("loss = mean(w * x)"),
+        params.optimizer("sgd", lr=1, momentum=0.5),
+    )
+    total = group.accumulator(params)
+    graph.gradient(params, {"x": X}, into=total)
+    with monkeypatch.context() as patch:
+        patch.setattr(optimizer.ranks[0], "step", lambda *_, **__: group.clients[0].open("none"))
+        assert optimizer.step(total, clear=True).version == 1
+    graph.gradient(params, {"x": X}, into=total)
+    optimizer.step(total)
+    assert [float(copy.fetch()["w"]) for copy in params.ranks] == pytest.approx(
+        [-10] * len(params.ranks)
+    )
+
+
+def test_a_sum_that_has_been_read_is_counted_once_when_more_is_added(group):
+    params = group.parameters({"w": 0.0})
+    graph, total = group.graph("loss = mean(w * x)"), group.accumulator(params)
+    for count in (1, 2, 3):
+        graph.gradient(params, {"x": X}, into=total, weight=7)
+        assert total.fetch()["w"] == pytest.approx(28 * count)
+        assert total.mean().fetch()["w"] == pytest.approx(4)
+
+
+def test_weights_from_the_graph_and_whole_inputs_give_the_full_batchs_mean(group, client):
+    text = "n = sum(mask)\nloss = sum(mask * (w * x - mean(table)) ** 2) / n"
+    inputs = {"x": X, "mask": np.array([0.0, 0, 0, 0, 1, 0, 1]), "table": np.ones(3)}
+    result = group.graph(text).gradient(
+        group.parameters({"w": 2.0}), inputs, weight="n", shard=["x", "mask"]
+    )
+    alone = client.graph(text).gradient({"w": 2.0}, inputs)
+    assert_tensors(result.outputs, alone.outputs)
+    assert_tensors(result.grads.mean().fetch(), alone.grads.fetch())
+
+
+def test_random_initial_values_are_the_same_on_every_rank(group):
+    first, *others = (it.fetch() for it in group.parameters("w = normal((5,))").ranks)
+    for other in others:
+        assert_tensors(other, first, rtol=0)
+
+
+def test_an_imported_model_trains_on_a_group(group, client):
+    x = np.random.default_rng(0).standard_normal((6, 2), "f")
+    found, expected = (
+        graph.gradient(params, {"x": x}).grads.fetch()
+        for graph, params in (
+            it.import_onnx(linear(), then="loss = mean(y**2)") for it in (group, client)
+        )
+    )
+    assert_tensors(found, expected, rtol=1e-5)
+
+
+def test_mistakes_are_named_and_only_a_partial_one_needs_repair(cluster, group):
+    params = group.parameters({"w": np.ones(3)})
+    graph, total = group.graph("loss = mean(w[i])"), group.accumulator(params)
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "lengths differ"):
+        graph.gradient(params, {"i": [0, 1], "j": [0]}, into=total)
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "no batch"):
+        graph.gradient(params, {"i": 0}, into=total)
+    with refused("INVALID_ARGUMENT", "INVALID_GRAPH", "on rank 0"):
+        graph.gradient(params, {"j": [0] * 6}, into=total)
+    with refused("INVALID_ARGUMENT", "INDEX_OUT_OF_RANGE", f"on rank {len(params.ranks) - 1}"):
+        graph.gradient(params, {"i": [0, 0, 0, 0, 0, 9]}, into=total)
+    with refused("FAILED_PRECONDITION", "RANKS_DIVERGED", "repair"):
+        total.fetch()
+    group.repair()
+    assert total.fetch() == {"w": None}
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "by rank"):
+        gradwire.connect_group(cluster.addresses[::-1])
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "shares"):
+        cluster.connect(shares=[1])
+
+
+def test_one_server_needs_no_group(cpu_server):
+    with gradwire.connect_group(cpu_server.address) as group:
+        params = group.parameters({"w": 0.0})
+        grads = group.graph("loss = mean(w * x)").gradient(params, {"x": X}).grads
+        params.optimizer("sgd", lr=1).step(grads)
+        group.repair()
+        assert params.fetch() == {"w": -4}
