@@ -13,7 +13,7 @@ LAUNCHES = {
     "flat": (100, 19, 22),
     "broadcast": (128, 3, 4),
     "policy": (128, 2, 3),
-    "embedding": (64, 10, 11),
+    "embedding": (64, 10, 12),
     "mlp": (2, 15, 19),
     "transformer": (1, 33, 39),
     "unet": (1, 36, 52),

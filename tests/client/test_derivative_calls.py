@@ -85,7 +85,10 @@ def test_steps_use_one_anothers_results(client, calls, pipeline):
         products = body.hvp(params, None, {"w": np.eye(2)}, cotangent=[1, 3], batched=True)
         each = client.graph("loss = sum(w * x)").per_example(params, {"x": [[3.0, 4.0]]})
     assert calls("RunBatch") == (pipeline == "batch")
-    assert calls("Evaluate") == calls("ComputeGradient") == 0
+    # A stream's steps count under their own methods too.
+    counts = (0, 0) if pipeline == "batch" else (3, 5)
+    assert (calls("Evaluate"), calls("ComputeGradient")) == counts
+    wait_until(lambda: calls("RunStream") == (pipeline == "stream"))
     assert_tensors(gradients.fetch(), {"w": [4, 32]})
     assert outer.tangent == 4**2 + 32**2
     assert_tensors(product.grads.fetch(), {"w": [4 * 4, 16 * 32]})

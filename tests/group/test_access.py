@@ -54,9 +54,9 @@ def test_a_server_with_other_tokens_is_no_peer(tmp_path):
     with (
         Cluster(2, f"--token-file={tmp_path}/tokens-{{rank}}") as cluster,
         cluster.clients(token=TOKENS["red"]) as clients,
+        refused("UNAVAILABLE", "PEER_FAILED", "rank 1 .* the same tokens"),
     ):
-        with refused("UNAVAILABLE", "PEER_FAILED", "rank 1 .* the same tokens"):
-            shard_of(clients[0], 0, 8).all_reduce()
+        shard_of(clients[0], 0, 8).all_reduce()
 
 
 @pytest.mark.parametrize(

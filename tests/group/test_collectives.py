@@ -60,7 +60,7 @@ def test_every_rank_gets_the_sum_of_entries_of_any_form(clients, seed):
 
 def test_sparse_entries_stay_sparse_and_update_only_their_rows(clients):
     def train(rank):
-        params = clients[rank].parameters({"table": np.ones((1000, 2), "f")})
+        params = clients[rank].parameters({"table": np.ones((2000, 2), "f")})
         graph = clients[rank].graph("loss = sum(table[ids])")
         grads = graph.gradient(params, {"ids": [7, 10 + rank, 7]}).grads.all_reduce()
         params.optimizer("sgd", lr=1).step(grads)
@@ -70,7 +70,7 @@ def test_sparse_entries_stay_sparse_and_update_only_their_rows(clients):
     for sparse, table in together(train, range(size)):
         assert sparse.rows.tolist() == [7, *range(10, 10 + size)]
         assert sparse.values[:, 0].tolist() == [2 * size, *[1] * size]
-        assert table.sum() == 2000 - 6 * size
+        assert table.sum() == 4000 - 6 * size
 
 
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-6), (True, 1e-2)])

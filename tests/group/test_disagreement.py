@@ -16,12 +16,12 @@ def gradient_of(client, value=1.0, tensors=None, **options):
 @pytest.mark.parametrize(
     ("odd", "words"),
     [
-        ({"w": np.zeros(4, "f")}, "has 'w' of float32[4] where rank 0 has 'w' of float32[3]"),
-        ({"w": np.zeros(3)}, "has 'w' of float64[3] where"),
-        ({"v\n": np.zeros(3, "f")}, "has 'v\\n' of float32[3] where"),
+        ({"w": np.zeros(4, "f")}, "has 'w' of float32(4,) where rank 0 has 'w' of float32(3,)"),
+        ({"w": np.zeros(3)}, "has 'w' of float64(3,) where"),
+        ({"v\n": np.zeros(3, "f")}, "has 'v\\n' of float32(3,) where"),
         (
             {"w": np.zeros(3, "f"), "b": np.zeros(())},
-            "has 'b' of float64[] where rank 0 has nothing",
+            "has 'b' of float64() where rank 0 has nothing",
         ),
     ],
 )

@@ -71,17 +71,21 @@ def test_a_dead_rank_is_named_to_all_long_before_the_timeout():
 
 
 def test_a_calls_own_deadline_gets_the_cause_before_it_passes():
-    with Cluster(2) as cluster:
-        with gradwire.connect(cluster.addresses[0], timeout_seconds=TIMEOUT_SECONDS) as client:
-            grads = shard_of(client, 0, 8)
-            with refused("UNAVAILABLE", "PEER_FAILED", "waiting for rank 1"):
-                grads.all_reduce()
+    with (
+        Cluster(2) as cluster,
+        gradwire.connect(cluster.addresses[0], timeout_seconds=TIMEOUT_SECONDS) as client,
+    ):
+        grads = shard_of(client, 0, 8)
+        with refused("UNAVAILABLE", "PEER_FAILED", "waiting for rank 1"):
+            grads.all_reduce()
 
 
 def test_a_rank_without_room_fails_the_collective_and_nothing_else():
-    with Cluster(2, "--tenant-memory-limit=10MiB") as cluster, cluster.clients() as clients:
+    with Cluster(2, "--tenant-memory-limit=14MiB") as cluster, cluster.clients() as clients:
         sets = shards(clients, 2**20)
-        ballast = clients[1].parameters({"bytes": np.zeros(3 * 2**20, "uint8")})
+        clients[1].graph("y = 1").release()  # With it go the parameters, which nothing holds.
+        assert clients[1].info().memory_used_bytes < 5 * 2**20
+        ballast = clients[1].parameters({"bytes": np.zeros(7 * 2**20, "uint8")})
         assert reasons(outcomes(lambda it: it.all_reduce(), sets)) == [
             "PEER_FAILED",
             "OUT_OF_MEMORY",

@@ -1,14 +1,15 @@
 """The group object."""
 
+import re
 import sys
 
 import numpy as np
 import pytest
 
 import gradwire
-from tests.group.cluster import Cluster
+from tests.group.cluster import Cluster, outcomes
 from tests.group.training import Training
-from tests.harness import ROOT, assert_tensors, refused, run
+from tests.harness import ROOT, assert_tensors, refused, run, wait_until
 from tests.importer.models import linear
 
 
@@ -37,6 +38,14 @@ def test_the_demo_takes_a_groups_addresses():
         )
 
 
+def test_the_manuals_program_prints_what_it_says():
+    program = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "scaling.md").read_text(), re.S)[1]
+    with Cluster(2) as cluster:
+        program = program.replace("127.0.0.1:50051,127.0.0.1:50052", ",".join(cluster.addresses))
+        finished = run(sys.executable, "-c", program)
+    assert finished.stdout == re.search(r"print.*# (.*\n)", program)[1], finished.stderr
+
+
 @pytest.mark.parametrize(("victim", "is_saved"), [(0, False), (2, False), (0, True)])
 def test_repair_brings_a_restarted_rank_up_to_date(cpu_client, tmp_path, victim, is_saved):
     names = {"model": "model", "optimizer": "sgd"} if is_saved else {}
@@ -56,7 +65,8 @@ def test_repair_brings_a_restarted_rank_up_to_date(cpu_client, tmp_path, victim,
                 cluster.start(victim)
                 with refused("FAILED_PRECONDITION", "RANKS_DIVERGED", "repair"):
                     shared.step(3)
-                group.repair()
+                # The client's pause between attempts to connect can outlast so short a retry.
+                wait_until(lambda: outcomes(gradwire.Group.repair, [group]) == [None])
             shared.step(number)
             alone.step(number)
         shared.assert_alike_and_near(alone)
@@ -127,7 +137,7 @@ def test_random_initial_values_are_the_same_on_every_rank(group):
 
 
 def test_an_imported_model_trains_on_a_group(group, client):
-    x = np.random.default_rng(0).standard_normal((6, 2), "f")
+    x = np.random.default_rng(0).standard_normal((6, 3), "f")
     found, expected = (
         graph.gradient(params, {"x": x}).grads.fetch()
         for graph, params in (
