@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <atomic>
 #include <chrono>
 #include <csignal>
@@ -7,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
+#include "core/cpu/host.h"
 #include "server/flags.h"
 #include "server/log.h"
 #include "server/server.h"
@@ -50,6 +53,8 @@ void Announce(Server& server) {
 int Run(const ServerOptions& options) {
   // Debian builds Abseil with this debugging aid on, which slows every lock, gRPC's too.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  // No trim reaches the free megabytes at the end of each arena, and glibc would make eight a core.
+  mallopt(M_ARENA_MAX, cpu::UsableCores());
   StopOn(SIGTERM);
   StopOn(SIGINT);
   std::signal(SIGHUP, SIG_IGN);   // Operators send it for a reload, which needs no signal.

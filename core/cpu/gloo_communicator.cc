@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
+#include <future>
 #include <map>
 #include <stdexcept>
 #include <utility>
@@ -14,10 +16,19 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "core/base/math.h"
 #include "core/base/status.h"
+#include "core/cpu/simd/routines.h"
 
 namespace gradwire::cpu {
 namespace {
+
+// Sets of connections, which each sum a part of a large bucket. One alone leaves the cores idle
+// while it waits for a peer.
+constexpr int kLanes = 2;
+constexpr int64_t kMinLaneBytes = 2 << 20;
+// So that the lanes together keep as much in the caches as Gloo's default does.
+constexpr size_t kSegmentBytes = (1 << 20) / kLanes;
 
 // Never 0, which to Gloo is no limit.
 std::chrono::milliseconds TimeUntil(absl::Time deadline) {
@@ -57,44 +68,41 @@ class ExchangingStore final : public gloo::rendezvous::Store {
   std::map<std::string, std::string> values_;
 };
 
-template <typename T>
-T Plus(T a, T b) {
-  return a + b;
-}
-
-// Of two bfloat16s. A NaN has no low bits here, so rounding keeps it one.
-template <>
-uint16_t Plus(uint16_t a, uint16_t b) {
-  const auto wide = [](uint32_t bits) { return std::bit_cast<float>(bits << 16); };
-  const auto sum = std::bit_cast<uint32_t>(wide(a) + wide(b));
-  return static_cast<uint16_t>((sum + 0x7fff + ((sum >> 16) & 1)) >> 16);
-}
-
-template <typename T>
-void SumInPlace(const Buffer& buffer, gloo::AllreduceOptions& options) {
-  options.setOutput(reinterpret_cast<T*>(buffer.address()), buffer.size_bytes() / sizeof(T));
-  options.setReduceFunction([](void* sums, const void* a, const void* b, size_t count) {
+// A NaN has no low bits here, so rounding keeps it one.
+void AddBFloat16s(void* sums, const void* a, const void* b, size_t count) {
+  const auto wide = [](const void* values, size_t i) {
+    return std::bit_cast<float>(uint32_t{static_cast<const uint16_t*>(values)[i]} << 16);
+  };
 #pragma omp simd
-    for (size_t i = 0; i < count; ++i) {
-      static_cast<T*>(sums)[i] = Plus(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i]);
-    }
-  });
+  for (size_t i = 0; i < count; ++i) {
+    const auto sum = std::bit_cast<uint32_t>(wide(a, i) + wide(b, i));
+    static_cast<uint16_t*>(sums)[i] = static_cast<uint16_t>((sum + 0x7fff + (sum >> 16 & 1)) >> 16);
+  }
+}
+
+template <typename T, DType kDType>
+void AddFloats(void* sums, const void* a, const void* b, size_t count) {
+  if (sums != a) std::memcpy(sums, a, count * sizeof(T));
+  FindReducer(Combiner::kSum, kDType).combine(b, static_cast<int64_t>(count), sums, 1);
+}
+
+template <typename T>
+void SumInPlace(absl::Span<std::byte> bytes, const gloo::AllreduceOptions::Func& add,
+                gloo::AllreduceOptions& options) {
+  options.setOutput(reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T));
+  options.setReduceFunction(add);
+  options.setMaxSegmentSize(kSegmentBytes);
   gloo::allreduce(options);
 }
 
 class GlooCommunicator final : public Communicator {
  public:
-  explicit GlooCommunicator(std::shared_ptr<gloo::Context> context)
-      : context_(std::move(context)) {}
+  explicit GlooCommunicator(std::vector<std::shared_ptr<gloo::Context>> lanes)
+      : lanes_(std::move(lanes)) {}
 
   absl::Status AllReduce(absl::Span<const Bucket> buckets, absl::Time deadline) override {
     return CatchGloo([&] {
-      for (const auto& [dtype, buffer] : buckets) {
-        auto options = NextOptions<gloo::AllreduceOptions>(deadline);
-        if (dtype == DType::kFloat32) SumInPlace<float>(*buffer, options);
-        if (dtype == DType::kFloat64) SumInPlace<double>(*buffer, options);
-        if (dtype == DType::kBFloat16) SumInPlace<uint16_t>(*buffer, options);
-      }
+      for (const Bucket& bucket : buckets) Sum(bucket, deadline);
     });
   }
 
@@ -102,7 +110,9 @@ class GlooCommunicator final : public Communicator {
                          absl::Time deadline) override {
     return CatchGloo([&] {
       for (const auto& buffer : buffers) {
-        auto options = NextOptions<gloo::BroadcastOptions>(deadline);
+        gloo::BroadcastOptions options(lanes_[0]);
+        options.setTag(next_tag_++);
+        options.setTimeout(TimeUntil(deadline));
         options.setRoot(root);
         options.setOutput(reinterpret_cast<char*>(buffer->address()), buffer->size_bytes());
         gloo::broadcast(options);
@@ -111,31 +121,51 @@ class GlooCommunicator final : public Communicator {
   }
 
  private:
-  template <typename Options>
-  Options NextOptions(absl::Time deadline) {
-    Options options(context_);
-    options.setTag(next_tag_++);
-    options.setTimeout(TimeUntil(deadline));
-    return options;
+  void Sum(const Bucket& bucket, absl::Time deadline) {
+    const int64_t size_bytes = bucket.buffer->size_bytes();
+    const absl::Span whole(reinterpret_cast<std::byte*>(bucket.buffer->address()), size_bytes);
+    const int64_t part_bytes =
+        std::max(RoundUp(CeilDiv(size_bytes, Count(lanes_)), kBufferAlignment), kMinLaneBytes);
+    const auto sum_part = [&](int lane, uint32_t tag) {
+      gloo::AllreduceOptions options(lanes_[lane]);
+      options.setTag(tag);
+      options.setTimeout(TimeUntil(deadline));
+      const auto part = whole.subspan(lane * part_bytes, part_bytes);
+      if (bucket.dtype == DType::kFloat32)
+        SumInPlace<float>(part, AddFloats<float, DType::kFloat32>, options);
+      if (bucket.dtype == DType::kFloat64)
+        SumInPlace<double>(part, AddFloats<double, DType::kFloat64>, options);
+      if (bucket.dtype == DType::kBFloat16) SumInPlace<uint16_t>(part, AddBFloat16s, options);
+    };
+    std::vector<std::future<void>> others;  // Each waits for its thread, after a failure too.
+    for (int lane = 1; lane * part_bytes < size_bytes; ++lane)
+      others.push_back(std::async(std::launch::async, sum_part, lane, next_tag_++));
+    sum_part(0, next_tag_++);
+    for (std::future<void>& other : others) other.get();
   }
 
-  const std::shared_ptr<gloo::Context> context_;
+  const std::vector<std::shared_ptr<gloo::Context>> lanes_;
   uint32_t next_tag_ = 0;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Communicator>> JoinOverGloo(const Membership& membership) {
-  const auto context =
-      std::make_shared<gloo::rendezvous::Context>(membership.rank, membership.size);
+  std::vector<std::shared_ptr<gloo::Context>> lanes;
   GW_RETURN_IF_ERROR(CatchGloo([&] {
-    auto device = gloo::transport::tcp::CreateDevice(membership.host.c_str());
-    // It waits five times this long for a connection.
-    context->setTimeout(std::max(TimeUntil(membership.deadline) / 5, std::chrono::milliseconds(1)));
-    ExchangingStore store(membership);
-    context->connectFullMesh(store, device);
+    while (Count(lanes) < kLanes) {
+      const auto context =
+          std::make_shared<gloo::rendezvous::Context>(membership.rank, membership.size);
+      auto device = gloo::transport::tcp::CreateDevice(membership.host.c_str());
+      // It waits five times this long for a connection.
+      context->setTimeout(
+          std::max(TimeUntil(membership.deadline) / 5, std::chrono::milliseconds(1)));
+      ExchangingStore store(membership);
+      context->connectFullMesh(store, device);
+      lanes.push_back(context);
+    }
   }));
-  return std::make_unique<GlooCommunicator>(context);
+  return std::make_unique<GlooCommunicator>(std::move(lanes));
 }
 
 }  // namespace gradwire::cpu

@@ -10,6 +10,9 @@
 namespace gradwire::cpu {
 namespace {
 
+// A shorter one would be mostly parts of cache lines, which go through the caches.
+constexpr int64_t kMinStreamedRun = 256;
+
 // A subtotal takes about this many additions before it moves to the wide total.
 constexpr int64_t kFlushInterval = 64;
 
@@ -252,7 +255,11 @@ class Interpreter {
   void Store(const Operation& operation) const {
     const View& view = ViewOf(operation);
     const std::byte* values = table_[operation.operands[0]].data;
-    if (values != AddressOf(view, start_)) view.Write(BaseOf(view), start_, count_, values);
+    std::byte* place = AddressOf(view, start_);
+    if (values == place) return;
+    if (program_.streams && count_ >= kMinStreamedRun && view.IsContiguous(start_, count_))
+      return CopyPastCaches(values, place, count_ * view.element_bytes());
+    view.Write(BaseOf(view), start_, count_, values);
   }
 
   void Scatter(const Operation& operation) const {

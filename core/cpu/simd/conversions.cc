@@ -1,5 +1,8 @@
 // Loops that change a value's type or layout.
 
+#include <cstring>
+
+#include "core/base/math.h"
 #include "core/cpu/simd/routines.h"
 #include "core/tensor/half.h"
 
@@ -117,6 +120,22 @@ RepeatRoutine ChooseRepeat(DType lane_type) {
   return VisitLaneType(lane_type, []<typename T>(T /*zero*/) { return &Repeat<T>; });
 }
 
+void StreamWholeLines(const std::byte* from, std::byte* to, int64_t size_bytes) {
+  constexpr int64_t kLineBytes = 64;
+  const hn::CappedTag<uint32_t, kLineBytes / 4> tag;
+  const auto address = reinterpret_cast<int64_t>(to);
+  const bool has_words = (reinterpret_cast<int64_t>(from) - address) % 4 == 0;
+  const int64_t begin =
+      has_words ? std::min(RoundUp(address, kLineBytes) - address, size_bytes) : size_bytes;
+  const int64_t end = begin + (size_bytes - begin) / kLineBytes * kLineBytes;
+  std::memcpy(to, from, begin);
+  for (int64_t i = begin; i < end; i += 4 * hn::Lanes(tag)) {
+    hn::Stream(hn::LoadU(tag, reinterpret_cast<const uint32_t*>(from + i)), tag,
+               reinterpret_cast<uint32_t*>(to + i));
+  }
+  std::memcpy(to + end, from + end, size_bytes - end);
+}
+
 }  // namespace
 }  // namespace gradwire::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -126,12 +145,17 @@ namespace gradwire::cpu {
 
 HWY_EXPORT(ChooseConversion);
 HWY_EXPORT(ChooseRepeat);
+HWY_EXPORT(StreamWholeLines);
 
 MapRoutine FindConversion(DType from, DType to) {
   return HWY_DYNAMIC_DISPATCH(ChooseConversion)(from, to);
 }
 
 RepeatRoutine FindRepeat(DType lane_type) { return HWY_DYNAMIC_DISPATCH(ChooseRepeat)(lane_type); }
+
+void CopyPastCaches(const std::byte* from, std::byte* to, int64_t size_bytes) {
+  HWY_DYNAMIC_DISPATCH(StreamWholeLines)(from, to, size_bytes);
+}
 
 }  // namespace gradwire::cpu
 #endif

@@ -63,6 +63,9 @@ IndexCheck FindIndexCheck();
 using RepeatRoutine = void (*)(const void* values, void* result, int64_t rows, int64_t width);
 RepeatRoutine FindRepeat(DType lane_type);
 
+// Exact. Other threads see the bytes once this one has called hwy::FlushStream.
+void CopyPastCaches(const std::byte* from, std::byte* to, int64_t size_bytes);
+
 struct Reducer {
   // Combines exactly `count` values into one total of the wide type.
   void (*fold)(const void* values, int64_t count, void* total);

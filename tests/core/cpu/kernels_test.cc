@@ -148,6 +148,8 @@ TEST_P(KernelsTest, ResultsTooLargeForTheCachesAreWrittenWhole) {
   for (const Size size : {Size{2048, 1024}, Size{1399, 1501}}) {
     ASSERT_TRUE(OutgrowsCaches(size.rows * size.columns, 3));
     EXPECT_TRUE(MatchesReference(*device, CallOn(size, DType::kFloat32, "z = x * c + r", {"z"})));
+    EXPECT_TRUE(
+        MatchesReference(*device, CallOn(size, DType::kFloat16, "z = concat([x, x])", {"z"})));
   }
 }
 
