@@ -12,7 +12,7 @@ from typing import Any
 
 from bench import service, table
 from bench.race import race
-from bench.workers import EMPTY_RPC, GRADWIRE, PEERS, Worker, WorkerError
+from bench.workers import EMPTIES, EMPTY_STEP, GRADWIRE, PEERS, Worker, WorkerError
 from bench.workloads import MODEL_WORKLOADS, SIZES, WORKLOADS, batch_size, enters, make_workload
 
 # Not a workload, but chosen like one.
@@ -53,7 +53,7 @@ def describe(workers: dict[str, Worker], size: str) -> dict[str, Any]:
     for name, worker in workers.items():
         # A worker that fails here is tried again, and reported, with each workload.
         with suppress(WorkerError):
-            if name != EMPTY_RPC:
+            if name not in EMPTIES:
                 facts[name] = worker.ask("describe")["version"]
             if name in PEERS:
                 limits = worker.ask("measure_limits", size=PROBES[size][0], count=PROBES[size][1])
@@ -69,7 +69,7 @@ def measure(
     workload = make_workload(name, options.size)
     entrants = {who: it for who, it in workers.items() if who not in PEERS or enters(who, name)}
     results = race(name, workload, entrants, options.seconds)
-    floors_ms = [results[EMPTY_RPC].warm_ms or 0]
+    floors_ms = [results[EMPTY_STEP].warm_ms or 0]
     for work, rate in (workload.flops, "gflop_per_s"), (workload.moved_bytes, "gb_per_s"):
         floors_ms.append(work / setup[rate] / 1e6 if setup.get(rate) else 0)
     peers_ms = [it.warm_ms for who, it in results.items() if who in PEERS and it.warm_ms]
@@ -113,7 +113,7 @@ def main() -> int:
     with ExitStack() as stack:
         workers = {
             name: stack.enter_context(closing(Worker(name, options.device)))
-            for name in (GRADWIRE, EMPTY_RPC, *options.peers)
+            for name in (GRADWIRE, *EMPTIES, *options.peers)
         }
         failures = run(options, workers)
     for failure in failures:

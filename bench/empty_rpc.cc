@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 
 namespace gradwire::bench {
 namespace {
@@ -40,6 +41,14 @@ class EmptyService final : public v1::GradwireService::Service {
     return grpc::Status::OK;
   }
 
+  grpc::Status RunStream(
+      grpc::ServerContext* /*context*/,
+      grpc::ServerReaderWriter<v1::RunStreamResponse, v1::RunStreamRequest>* stream) override {
+    for (v1::RunStreamRequest request; stream->Read(&request) && stream->Write({});) {
+    }
+    return grpc::Status::OK;
+  }
+
   grpc::Status Upload(grpc::ServerContext* /*context*/,
                       grpc::ServerReader<v1::UploadRequest>* stream,
                       v1::UploadResponse* /*response*/) override {
@@ -57,6 +66,8 @@ class EmptyService final : public v1::GradwireService::Service {
 
 [[noreturn]] void Serve(int port_pipe) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // As Gradwire's server has it.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   EmptyService service;
   int port = 0;
   std::unique_ptr<grpc::Server> server =
@@ -80,10 +91,22 @@ absl::StatusOr<EmptyServer> EmptyServer::Start() {
   close(port_pipe[0]);
   if (!started) return absl::InternalError("the empty server did not start");
 
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);  // As Gradwire's client has it.
   EmptyServer server;
-  server.stub_ = v1::GradwireService::NewStub(
-      grpc::CreateChannel(absl::StrCat("127.0.0.1:", port), grpc::InsecureChannelCredentials()));
+  server.stub_ = v1::GradwireService::NewStub(grpc::CreateCustomChannel(
+      absl::StrCat("127.0.0.1:", port), grpc::InsecureChannelCredentials(), arguments));
   return server;
+}
+
+std::function<absl::Status()> EmptyServer::OpenStream() const {
+  const auto context = std::make_shared<grpc::ClientContext>();
+  const std::shared_ptr stream = stub_->RunStream(context.get());
+  return [context, stream] {
+    v1::RunStreamResponse response;
+    const bool is_answered = stream->Write({}) && stream->Read(&response);
+    return is_answered ? absl::OkStatus() : absl::UnavailableError("the empty stream has ended");
+  };
 }
 
 absl::Status EmptyServer::Call() const {

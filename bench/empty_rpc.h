@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "absl/status/status.h"
@@ -17,6 +18,8 @@ class EmptyServer {
   static absl::StatusOr<EmptyServer> Start();
 
   absl::Status Call() const;
+  // The function sends one empty message, and waits for one.
+  std::function<absl::Status()> OpenStream() const;
   // Streams of 1 MiB chunks, which neither side keeps.
   absl::Status Upload(int64_t size_bytes) const;
   absl::Status Download(int64_t size_bytes) const;

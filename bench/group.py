@@ -94,7 +94,7 @@ def gradwire_ranks(size: int, count: int, device: str, bfloat16: bool) -> Iterat
                 )
             )
             took_ms = 1e3 * (time.perf_counter() - start)
-            return took_ms, float(np.mean(list(sets[0].fetch().values()))) if checks else 0
+            return took_ms, float(np.array([*sets[0].fetch().values()]).mean()) if checks else 0
 
         yield reduce
 

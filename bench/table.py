@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bench.workers import EMPTY_RPC, GRADWIRE
+from bench.workers import EMPTIES, EMPTY_RPC, GRADWIRE
 
 LEGEND = """\
 Medians of warm calls, in ms. Gradwire's include the round trip; compute is the server's part.
@@ -17,7 +17,7 @@ DETAILS = [
     "/floor",
     "compute",
     "launches",
-    EMPTY_RPC,
+    *EMPTIES,
     "first",
     "planning",
     "MiB",
@@ -26,7 +26,7 @@ DETAILS = [
 
 
 def format_row(first: str, cells: Sequence[str]) -> str:
-    return first.ljust(12) + "".join(cell.rjust(10) for cell in cells)
+    return first.ljust(12) + "".join(" " + cell.rjust(10) for cell in cells)
 
 
 def format_number(value: float | None) -> str:
@@ -60,7 +60,7 @@ def row(name: str, figures: dict[str, Any], peers: Sequence[str]) -> str:
         over("floor_ms"),
         format_number(ours["compute_ms"]),
         format_number(ours["launches"]),
-        warm(EMPTY_RPC),
+        *map(warm, EMPTIES),
         format_number(ours["first_ms"]),
         format_number(ours["compile_ms"]),
         format_number(ours["peak_mib"]),

@@ -1,5 +1,5 @@
-// gradwire-bench-worker ADDRESS|empty-rpc: times calls to the server at ADDRESS, or to a gRPC
-// server that does nothing. It answers the commands that bench/workers.py lists.
+// gradwire-bench-worker ADDRESS|empty-rpc|empty-step: times calls to the server at ADDRESS, or to a
+// gRPC server that does nothing. It answers the commands that bench/workers.py lists.
 #include <fstream>
 #include <functional>
 #include <future>
@@ -147,9 +147,11 @@ class GradwireWorker {
   LoadedWorkload workload_;
 };
 
-absl::StatusOr<Json> AnswerForEmptyServer(const EmptyServer& server, const Json& request) {
+absl::StatusOr<Json> AnswerForEmptyServer(const EmptyServer& server, bool streams,
+                                          const Json& request) {
   if (request.at("command") == "time") {
-    GW_ASSIGN_OR_RETURN(const Json call_ms, TimeCalls(request, [&] { return server.Call(); }));
+    const auto call = streams ? server.OpenStream() : [&] { return server.Call(); };
+    GW_ASSIGN_OR_RETURN(const Json call_ms, TimeCalls(request, call));
     return Json{{"call_ms", call_ms}};
   }
   Stopwatch stopwatch;
@@ -160,9 +162,9 @@ absl::StatusOr<Json> AnswerForEmptyServer(const EmptyServer& server, const Json&
 }
 
 absl::StatusOr<Handler> MakeWorker(const std::string& target) {
-  if (target == "empty-rpc") {
+  if (target == "empty-rpc" || target == "empty-step") {
     GW_ASSIGN_OR_RETURN(const EmptyServer server, EmptyServer::Start());
-    return std::bind_front(AnswerForEmptyServer, server);
+    return std::bind_front(AnswerForEmptyServer, server, target == "empty-step");
   }
   GW_ASSIGN_OR_RETURN(client::Client client, client::Client::Connect(target));
   return GradwireWorker(target, std::move(client));
@@ -182,8 +184,9 @@ absl::Status AnswerCommands(const std::string& target) {
 
 int main(int argc, char** argv) {
   const absl::Status status =
-      argc == 2 ? gradwire::bench::AnswerCommands(argv[1])
-                : absl::InvalidArgumentError("usage: gradwire-bench-worker ADDRESS|empty-rpc");
+      argc == 2
+          ? gradwire::bench::AnswerCommands(argv[1])
+          : absl::InvalidArgumentError("usage: gradwire-bench-worker ADDRESS|empty-rpc|empty-step");
   if (!status.ok()) std::cerr << status << '\n';
   return status.ok() ? 0 : 1;
 }

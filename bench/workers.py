@@ -26,7 +26,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / "build" / "bin"
 
 GRADWIRE = "gradwire"
-EMPTY_RPC = "empty-rpc"
+# A call, and a message on an open stream, to a server that does nothing.
+EMPTIES = EMPTY_RPC, EMPTY_STEP = "empty-rpc", "empty-step"
 PEERS = ("eager", "compile", "jax")
 
 # torch.compile can take minutes for a real model.
@@ -121,7 +122,7 @@ class Worker:
     def _command(self) -> list[str | Path]:
         if self._name in PEERS:
             return [sys.executable, "-m", "bench.peers", self._name, self._device]
-        target = EMPTY_RPC if self._name == EMPTY_RPC else self._start_server()
+        target = self._name if self._name in EMPTIES else self._start_server()
         return [BIN / "gradwire-bench-worker", target]
 
     def _start_server(self) -> str:

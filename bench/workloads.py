@@ -160,12 +160,12 @@ def jacobian(random: Generator, batch: int) -> Workload:
     )
 
 
-def from_pytorch(name: str) -> Callable[[Generator, int], Workload]:
+def from_pytorch(name: str, tolerance: float) -> Callable[[Generator, int], Workload]:
     def make(random: Generator, batch: int) -> Workload:
         from bench.models import MODELS  # Only these need PyTorch here.
 
         text, inputs, model = MODELS[name].export(random, batch)
-        return Workload(text, {}, inputs, model=model, tolerance=RELU_TOLERANCE)
+        return Workload(text, {}, inputs, model=model, tolerance=tolerance)
 
     return make
 
@@ -183,8 +183,8 @@ WORKLOADS: dict[str, tuple[Callable[[Generator, int], Workload], tuple[int, int,
     "algebra": (algebra, (1, 50, 500)),
     "jacobian": (jacobian, (4, 48, 48)),
     "colored": (jacobian, (4, 48, 48)),
-    "resnet18": (from_pytorch("resnet18"), (2, 4, 128)),
-    "distilgpt2": (from_pytorch("distilgpt2"), (2, 4, 128)),
+    "resnet18": (from_pytorch("resnet18", RELU_TOLERANCE), (2, 4, 128)),
+    "distilgpt2": (from_pytorch("distilgpt2", Workload.tolerance), (2, 4, 128)),
 }
 # These need timm and transformers, and have no version for JAX.
 MODEL_WORKLOADS = ("resnet18", "distilgpt2")

@@ -9,14 +9,17 @@
 #include "core/cuda/cuda_device.h"
 #include "core/engine/errors.h"
 #include "core/engine/self_check.h"
+#include "server/log.h"
 
 namespace gradwire::server {
 namespace {
 
 absl::StatusOr<std::unique_ptr<Engine>> OpenCheckedGpu(const DeviceOptions& options) {
-  GW_ASSIGN_OR_RETURN(auto device, OpenCudaDevice({.ordinal = options.name.ordinal,
-                                                   .memory_limit_bytes = options.memory_limit_bytes,
-                                                   .kernel_folder = options.kernel_folder}));
+  GW_ASSIGN_OR_RETURN(auto device,
+                      OpenCudaDevice({.ordinal = options.name.ordinal,
+                                      .memory_limit_bytes = options.memory_limit_bytes,
+                                      .kernel_folder = options.kernel_folder,
+                                      .warn = [](const char* message) { LogError(message); }}));
   auto gpu = std::make_unique<Engine>(std::move(device));
   Engine cpu(OpenCpuDevice({.threads = 1}));
   const absl::Status checked = SelfCheck(*gpu, cpu);

@@ -106,13 +106,9 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
   grpc::Status RunStream(
       grpc::ServerContext* call,
       grpc::ServerReaderWriter<v1::RunStreamResponse, v1::RunStreamRequest>* stream) override {
-    // Each step also counts under its own method.
+    // Each step is also counted and logged under its own method.
     const MethodInfo* running = nullptr;
     Stopwatch stopwatch;
-    const auto record = [&](absl::StatusCode code) {
-      if (running != nullptr)
-        std::exchange(running, nullptr)->recorder->Record(code, stopwatch.Lap());
-    };
     const auto receive = [&](v1::RunStreamRequest& request) {
       if (!AwaitClient([&] { return Read(*stream, request); })) return false;
       const auto* field = v1::Step::descriptor()->FindFieldByNumber(request.step().call_case());
@@ -120,14 +116,19 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
       stopwatch.Lap();
       return true;
     };
-    const auto send = [&](const v1::RunStreamResponse& response) {
-      record(absl::StatusCode::kOk);
-      return AwaitClient([&] { return Write(*stream, response); });
-    };
     return Serve(*call, v1::RunStreamRequest::descriptor(),
-                 [&](Backend& backend, const Caller& caller) {
+                 [&](Backend& backend, const GrpcCaller& caller) {
+                   const auto record = [&](const absl::Status& status) {
+                     if (running == nullptr) return;
+                     Record(*std::exchange(running, nullptr), backend.tenant, caller, status,
+                            stopwatch.Lap());
+                   };
+                   const auto send = [&](const v1::RunStreamResponse& response) {
+                     record(absl::OkStatus());
+                     return AwaitClient([&] { return Write(*stream, response); });
+                   };
                    absl::Status status = server::RunStream(receive, send, backend, caller);
-                   record(status.code());
+                   record(status);
                    return status;
                  });
   }
@@ -170,7 +171,7 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
   }
 
  private:
-  using Handler = absl::FunctionRef<absl::Status(Backend&, const Caller&)>;
+  using Handler = absl::FunctionRef<absl::Status(Backend&, const GrpcCaller&)>;
   using Message = google::protobuf::Message;
 
   struct MethodInfo {
@@ -178,6 +179,14 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
     std::unique_ptr<CallRecorder> recorder;
     bool is_always_admitted = false;
   };
+
+  static void Record(const MethodInfo& method, absl::string_view tenant, const GrpcCaller& caller,
+                     const absl::Status& status, double seconds) {
+    method.recorder->Record(status.code(), seconds);
+    // A stream of steps lasts as long as its client's loop.
+    if (!status.ok() || (seconds >= kSlowCallSeconds && method.name != "RunStream"))
+      LogCall(method.name, tenant, caller.request_id(), status, seconds);
+  }
 
   grpc::Status Serve(const grpc::ServerContext& call,
                      const google::protobuf::Descriptor* request_type, Handler handler) {
@@ -191,17 +200,13 @@ class GrpcService final : public Frontend, public v1::GradwireService::Service {
             ? CatchExceptions([&] { return Admit(method, tenants_.Get(*tenant), caller, handler); })
             : tenant.status();
     --working_calls_;
-    const double seconds = stopwatch.Lap();
-    method.recorder->Record(status.code(), seconds);
-    if (!status.ok() || seconds >= kSlowCallSeconds) {
-      LogCall(method.name, tenant.value_or(""), caller.request_id(), status, seconds);
-    }
+    Record(method, tenant.value_or(""), caller, status, stopwatch.Lap());
     if (status.ok()) return grpc::Status::OK;
     const ErrorDetails details = DetailsOf(status);
     return {static_cast<grpc::StatusCode>(status.code()), details.message, details.trailer};
   }
 
-  absl::Status Admit(const MethodInfo& method, Backend& backend, const Caller& caller,
+  absl::Status Admit(const MethodInfo& method, Backend& backend, const GrpcCaller& caller,
                      Handler handler) {
     if (stopping_) return GrpcCaller::Stopping();
     const absl::Cleanup done = [&] { --backend.running_calls; };

@@ -55,6 +55,9 @@ int Run(const ServerOptions& options) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // No trim reaches the free megabytes at the end of each arena, and glibc would make eight a core.
   mallopt(M_ARENA_MAX, cpu::UsableCores());
+  // Left to itself, NCCL would listen on an outer interface.
+  if (options.group.size() > 0 && options.group.peers[options.group.rank].IsLoopback())
+    setenv("NCCL_SOCKET_IFNAME", "=lo", /*replace=*/0);
   StopOn(SIGTERM);
   StopOn(SIGINT);
   std::signal(SIGHUP, SIG_IGN);   // Operators send it for a reload, which needs no signal.

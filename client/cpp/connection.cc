@@ -20,6 +20,7 @@ using google::protobuf::util::TimeUtil;
 constexpr absl::Duration kLeaseCallTimeout = absl::Seconds(5);
 constexpr absl::Duration kFirstPause = absl::Milliseconds(5);
 constexpr absl::Duration kLongestPause = absl::Seconds(1);
+constexpr absl::Duration kLineIdleTime = absl::Milliseconds(100);
 constexpr size_t kRememberedIds = 100'000;
 
 std::string RandomPrefix() {
@@ -73,7 +74,7 @@ absl::Status Connection::StartLease(absl::Duration ttl, absl::Duration timeout) 
 bool Connection::Pause(absl::Duration duration) {
   for (; duration > absl::ZeroDuration(); duration -= kLongestPause) {
     if (closing_.WaitForNotificationWithTimeout(std::min(duration, kLongestPause))) return false;
-    line_.CloseIfIdle();
+    line_.CloseIfIdleFor(kLineIdleTime);
   }
   return !closing_.HasBeenNotified();
 }
@@ -87,8 +88,9 @@ void Connection::KeepLeaseAlive(absl::Duration interval) {
     Complete(envelope, request);
     v1::KeepLeaseAliveResponse response;
     const absl::Status status = channel_.Call(request, response, absl::Now() + kLeaseCallTimeout);
-    if (absl::IsNotFound(status)) return;
-    if (status.ok()) {
+    if (absl::IsNotFound(status)) {
+      pause = absl::InfiniteDuration();  // The lease is gone, but idle lines must still be closed.
+    } else if (status.ok()) {
       SetClock(response.clock());
       pause = interval;
     } else {

@@ -109,7 +109,12 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (on_progress_) on_progress_(progress);
   }
 
-  const Channel& channel() const { return channel_; }
+  // For streams. It first ends the open line, which would take their place among the tenant's
+  // calls.
+  const Channel& channel() {
+    line_.CloseIfIdleFor(absl::ZeroDuration());
+    return channel_;
+  }
   absl::Duration call_timeout() const { return call_timeout_; }
 
  private:

@@ -145,10 +145,14 @@ absl::StatusOr<StepResult> Group::Step(const Replicas<Optimizer>& optimizer,
     return ranks_->Broadcast(*optimizer.state_, stepped).ok() &&
            (!options.clear || ranks_->Clear(*gradients.state_).ok());
   };
-  if (!stepped || (!outcomes.Cause().ok() && !catch_up())) {
+  if (!stepped) {
     if (!outcomes.ChangedNothing()) ranks_->RequireRepair();
     return outcomes.Cause();
   }
+  // The step is taken, so it is the next call that fails. Otherwise its batch would be done twice.
+  if (!outcomes.Cause().ok() && !catch_up()) ranks_->RequireRepair();
+  if (results[*stepped].version > 0)
+    optimizer.state_->is_trained = optimizer.state_->parameters->is_trained = true;
   if (options.clear) {
     gradients.state_->collective.reset();
     gradients.state_->is_summed = false;

@@ -1,9 +1,9 @@
 #include "client/cpp/open_line.h"
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "gradwire/v1/batch.pb.h"
 
@@ -15,7 +15,7 @@ using google::protobuf::Message;
 
 constexpr int kLoopCalls = 8;
 constexpr absl::Duration kLoopPause = absl::Milliseconds(20);
-constexpr absl::Duration kIdleTime = absl::Milliseconds(500);
+constexpr std::chrono::seconds kHangUpPatience(1);
 
 // Null for a request that cannot be a step.
 const FieldDescriptor* StepFieldOf(const Message& request) {
@@ -26,12 +26,14 @@ const FieldDescriptor* StepFieldOf(const Message& request) {
   return nullptr;
 }
 
-// It is idle, so there is nothing to wait for.
+// Returns once the server has let go of the stream, unless it has stopped answering.
 void HangUp(std::unique_ptr<StreamCall> stream) {
   if (stream == nullptr) return;
-  stream->CloseWrites();
-  stream->Cancel();
-  stream->Finish().IgnoreError();
+  const auto ended = std::async(std::launch::async, [&] {
+    stream->CloseWrites();
+    stream->Finish().IgnoreError();
+  });
+  if (ended.wait_for(kHangUpPatience) == std::future_status::timeout) stream->Cancel();
 }
 
 }  // namespace
@@ -39,22 +41,29 @@ void HangUp(std::unique_ptr<StreamCall> stream) {
 OpenLine::~OpenLine() { HangUp(std::move(stream_)); }
 
 absl::Status OpenLine::Call(Message& request, Message& response, absl::Time deadline) {
-  // A step has no deadline of its own, and a second thread must not wait for the first.
-  if (deadline != absl::InfiniteFuture() || !mutex_.TryLock())
-    return channel_.Call(request, response, deadline);
-  const absl::Cleanup unlock = [&]() ABSL_NO_THREAD_SAFETY_ANALYSIS {
+  std::optional<absl::Status> status;
+  // A second thread must not wait for the first.
+  if (mutex_.TryLock()) {
+    // A step has no deadline of its own.
+    const FieldDescriptor* field =
+        deadline == absl::InfiniteFuture() ? StepFieldOf(request) : nullptr;
+    const bool goes_on = field != nullptr && absl::Now() - last_end_ < kLoopPause;
+    streak_ = goes_on ? std::min(streak_ + 1, kLoopCalls) : 0;
+    if (streak_ == kLoopCalls) status = TryStep(field, request, response);
+    if (!status) {
+      HangUp(std::move(stream_));
+      status = channel_.Call(request, response, deadline);
+    }
     last_end_ = absl::Now();
     mutex_.Unlock();
-  };
-  streak_ = absl::Now() - last_end_ < kLoopPause ? std::min(streak_ + 1, kLoopCalls) : 0;
-  if (std::optional<absl::Status> status = TryStep(request, response)) return *std::move(status);
-  return channel_.Call(request, response, deadline);
+  }
+  return status ? *std::move(status) : channel_.Call(request, response, deadline);
 }
 
-std::optional<absl::Status> OpenLine::TryStep(Message& request, Message& response) {
-  const FieldDescriptor* field = StepFieldOf(request);
-  if (field == nullptr || (stream_ == nullptr && streak_ < kLoopCalls)) return std::nullopt;
-  if (stream_ == nullptr) stream_ = channel_.StartStream();
+std::optional<absl::Status> OpenLine::TryStep(const FieldDescriptor* field, Message& request,
+                                              Message& response) {
+  const bool is_new = stream_ == nullptr;
+  if (is_new) stream_ = channel_.StartStream();
 
   v1::RunStreamRequest outgoing;
   v1::Step::GetReflection()->UnsafeArenaSetAllocatedMessage(outgoing.mutable_step(), &request,
@@ -71,17 +80,19 @@ std::optional<absl::Status> OpenLine::TryStep(Message& request, Message& respons
   }
   streak_ = 0;
   absl::Status status = std::exchange(stream_, nullptr)->Finish();
-  if (!is_sent) return std::nullopt;
+  // A tenant at its limit gets no stream, but some calls of their own, such as Release.
+  if (!is_sent || (is_new && absl::IsResourceExhausted(status))) return std::nullopt;
   return status.ok() ? absl::UnavailableError("the server ended the stream without an answer")
                      : status;
 }
 
-void OpenLine::CloseIfIdle() {
+void OpenLine::CloseIfIdleFor(absl::Duration duration) {
   if (!mutex_.TryLock()) return;
-  std::unique_ptr<StreamCall> idle =
-      absl::Now() - last_end_ > kIdleTime ? std::move(stream_) : nullptr;
+  if (absl::Now() - last_end_ >= duration) {
+    streak_ = 0;
+    HangUp(std::move(stream_));
+  }
   mutex_.Unlock();
-  HangUp(std::move(idle));
 }
 
 }  // namespace gradwire::client

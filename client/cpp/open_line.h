@@ -22,11 +22,12 @@ class OpenLine {
                     absl::Time deadline);
 
   // An open stream holds one of the server's threads, and counts among the tenant's calls.
-  void CloseIfIdle();
+  void CloseIfIdleFor(absl::Duration duration);
 
  private:
   // Nothing where the request must go as a call of its own.
-  std::optional<absl::Status> TryStep(google::protobuf::Message& request,
+  std::optional<absl::Status> TryStep(const google::protobuf::FieldDescriptor* field,
+                                      google::protobuf::Message& request,
                                       google::protobuf::Message& response)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 

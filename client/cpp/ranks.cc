@@ -138,10 +138,11 @@ absl::Status Ranks::Restore(const Objects& objects) {
                     members_[rank].is_lost |= absl::IsNotFound(seen);
                     return absl::IsNotFound(seen) ? absl::OkStatus() : seen;
                   }).Cause());
+  const auto is_unsaved = [](const auto& it) { return it->is_trained && !it->is_named; };
   if (absl::c_all_of(members_, std::mem_fn(&Member::is_lost)) &&
-      absl::c_none_of(objects, std::mem_fn(&Replicated::is_named))) {
+      absl::c_any_of(objects, is_unsaved)) {
     return absl::DataLossError(
-        "every server has lost the parameters, which had no name to be saved under");
+        "every server has lost trained parameters or an optimizer, with no name to be saved under");
   }
   return Attempt([&](int rank) -> absl::Status {
            if (!members_[rank].is_lost) return absl::OkStatus();
@@ -164,6 +165,8 @@ absl::Status Ranks::Level(const Replicated& parameters, const Objects& objects) 
                     return absl::OkStatus();
                   }).Cause());
   const int root = static_cast<int>(absl::c_max_element(newness) - newness.begin());
+  if (parameters.is_trained && newness[root].first == 0)
+    return absl::DataLossError("every server has lost the parameters, and no save holds a step");
   bool has_optimizer = false;
   for (const auto& object : objects) {
     if (object->parameters.get() != &parameters) continue;

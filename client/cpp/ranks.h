@@ -20,6 +20,7 @@ struct Replicated {
   std::function<absl::StatusOr<Handle>(const Client& client, int rank, bool is_lost)> make;
   std::shared_ptr<Replicated> parameters;  // Of an optimizer.
   bool is_named = false;
+  bool is_trained = false;  // Of parameters and optimizers: a step has changed it.
   std::vector<Handle> handles;
 
   // Of gradients: an all-reduce that has begun since the last change, and whether it has ended.

@@ -6,6 +6,7 @@
 #include <gloo/transport/tcp/device.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <future>
@@ -13,9 +14,11 @@
 #include <stdexcept>
 #include <utility>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "core/base/job.h"
 #include "core/base/math.h"
 #include "core/base/status.h"
 #include "core/cpu/simd/routines.h"
@@ -29,6 +32,8 @@ constexpr int kLanes = 2;
 constexpr int64_t kMinLaneBytes = 2 << 20;
 // So that the lanes together keep as much in the caches as Gloo's default does.
 constexpr size_t kSegmentBytes = (1 << 20) / kLanes;
+
+constexpr std::chrono::milliseconds kLookInterval(20);
 
 // Never 0, which to Gloo is no limit.
 std::chrono::milliseconds TimeUntil(absl::Time deadline) {
@@ -95,24 +100,48 @@ void SumInPlace(absl::Span<std::byte> bytes, const gloo::AllreduceOptions::Func&
   gloo::allreduce(options);
 }
 
+absl::Span<std::byte> PartOf(const Buffer& bucket, int lane) {
+  const int64_t size_bytes = bucket.size_bytes();
+  const int64_t part_bytes =
+      std::max(RoundUp(CeilDiv(size_bytes, kLanes), kBufferAlignment), kMinLaneBytes);
+  return absl::Span(reinterpret_cast<std::byte*>(bucket.address()), size_bytes)
+      .subspan(std::min(lane * part_bytes, size_bytes), part_bytes);
+}
+
+// Any wait that times out makes Gloo close its context's connections, and fail all other waits.
+void Interrupt(const std::shared_ptr<gloo::Context>& context) {
+  CatchGloo([&] {
+    context->createUnboundBuffer(nullptr, 0)->waitRecv(std::chrono::milliseconds(1));
+  }).IgnoreError();
+}
+
 class GlooCommunicator final : public Communicator {
  public:
   explicit GlooCommunicator(std::vector<std::shared_ptr<gloo::Context>> lanes)
       : lanes_(std::move(lanes)) {}
 
   absl::Status AllReduce(absl::Span<const Bucket> buckets, absl::Time deadline) override {
-    return CatchGloo([&] {
-      for (const Bucket& bucket : buckets) Sum(bucket, deadline);
+    const bool is_large = absl::c_any_of(
+        buckets, [](const Bucket& it) { return it.buffer->size_bytes() > kMinLaneBytes; });
+    return RunLanes(is_large ? kLanes : 1, deadline, [&](int lane) {
+      for (const auto& [dtype, buffer] : buckets) {
+        const absl::Span<std::byte> part = PartOf(*buffer, lane);
+        if (part.empty()) continue;
+        auto options = NextOptions<gloo::AllreduceOptions>(lane, deadline);
+        if (dtype == DType::kFloat32)
+          SumInPlace<float>(part, AddFloats<float, DType::kFloat32>, options);
+        if (dtype == DType::kFloat64)
+          SumInPlace<double>(part, AddFloats<double, DType::kFloat64>, options);
+        if (dtype == DType::kBFloat16) SumInPlace<uint16_t>(part, AddBFloat16s, options);
+      }
     });
   }
 
   absl::Status Broadcast(absl::Span<const std::shared_ptr<const Buffer>> buffers, int root,
                          absl::Time deadline) override {
-    return CatchGloo([&] {
+    return RunLanes(1, deadline, [&](int lane) {
       for (const auto& buffer : buffers) {
-        gloo::BroadcastOptions options(lanes_[0]);
-        options.setTag(next_tag_++);
-        options.setTimeout(TimeUntil(deadline));
+        auto options = NextOptions<gloo::BroadcastOptions>(lane, deadline);
         options.setRoot(root);
         options.setOutput(reinterpret_cast<char*>(buffer->address()), buffer->size_bytes());
         gloo::broadcast(options);
@@ -121,31 +150,36 @@ class GlooCommunicator final : public Communicator {
   }
 
  private:
-  void Sum(const Bucket& bucket, absl::Time deadline) {
-    const int64_t size_bytes = bucket.buffer->size_bytes();
-    const absl::Span whole(reinterpret_cast<std::byte*>(bucket.buffer->address()), size_bytes);
-    const int64_t part_bytes =
-        std::max(RoundUp(CeilDiv(size_bytes, Count(lanes_)), kBufferAlignment), kMinLaneBytes);
-    const auto sum_part = [&](int lane, uint32_t tag) {
-      gloo::AllreduceOptions options(lanes_[lane]);
-      options.setTag(tag);
-      options.setTimeout(TimeUntil(deadline));
-      const auto part = whole.subspan(lane * part_bytes, part_bytes);
-      if (bucket.dtype == DType::kFloat32)
-        SumInPlace<float>(part, AddFloats<float, DType::kFloat32>, options);
-      if (bucket.dtype == DType::kFloat64)
-        SumInPlace<double>(part, AddFloats<double, DType::kFloat64>, options);
-      if (bucket.dtype == DType::kBFloat16) SumInPlace<uint16_t>(part, AddBFloat16s, options);
-    };
-    std::vector<std::future<void>> others;  // Each waits for its thread, after a failure too.
-    for (int lane = 1; lane * part_bytes < size_bytes; ++lane)
-      others.push_back(std::async(std::launch::async, sum_part, lane, next_tag_++));
-    sum_part(0, next_tag_++);
-    for (std::future<void>& other : others) other.get();
+  template <typename Options>
+  Options NextOptions(int lane, absl::Time deadline) {
+    Options options(lanes_[lane]);
+    options.setTag(next_tags_[lane]++);
+    options.setTimeout(TimeUntil(deadline));
+    return options;
+  }
+
+  // Gloo's timeout holds for each wait and not for their sum, so this thread watches the others.
+  absl::Status RunLanes(int count, absl::Time deadline, absl::FunctionRef<void(int lane)> work) {
+    std::vector<std::future<absl::Status>> threads(count);
+    for (int lane = 0; lane < count; ++lane) {
+      threads[lane] =
+          std::async(std::launch::async, [=] { return CatchGloo([&] { work(lane); }); });
+    }
+    absl::Status status;
+    for (std::future<absl::Status>& thread : threads) {
+      while (thread.wait_for(kLookInterval) == std::future_status::timeout) {
+        status.Update(JobScope::CheckWanted());
+        if (absl::Now() > deadline)
+          status.Update(absl::UnavailableError("Gloo did not finish in time"));
+        if (!status.ok()) absl::c_for_each(lanes_, Interrupt);
+      }
+      status.Update(thread.get());
+    }
+    return status;
   }
 
   const std::vector<std::shared_ptr<gloo::Context>> lanes_;
-  uint32_t next_tag_ = 0;
+  std::array<uint32_t, kLanes> next_tags_{};
 };
 
 }  // namespace

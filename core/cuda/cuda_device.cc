@@ -35,7 +35,12 @@ class CudaDevice : public Device {
                                              : context_->card().memory_bytes),
         library_pool_(context_->MakeAllocator(), context_->card().memory_bytes),
         kernels_(*context_, options.kernel_cache_bytes, options.kernel_folder,
-                 options.kernel_folder_bytes) {}
+                 options.kernel_folder_bytes) {
+    if (options.kernel_folder.empty() || kernels_.has_folder() || options.warn == nullptr) return;
+    options.warn(
+        "compiled kernels are not kept: the cache's folder must be one that this user owns, and "
+        "nobody else can write to");
+  }
 
   absl::Status Start() {
     GW_RETURN_IF_ERROR(LoadNvrtc());
@@ -91,9 +96,11 @@ class CudaDevice : public Device {
                                                 CallStats& stats) override {
     if (tensors.empty()) return std::vector<BufferRef>();
     std::vector<int64_t> sizes_bytes;
+    sizes_bytes.reserve(tensors.size());
     for (const absl::string_view bytes : tensors) sizes_bytes.push_back(std::ssize(bytes));
     GW_ASSIGN_OR_RETURN(const auto buffers, Allocate(sizes_bytes, stats));
     std::vector<WrittenPiece> pieces;
+    pieces.reserve(tensors.size());
     for (size_t i = 0; i < tensors.size(); ++i) pieces.push_back({buffers[i].get(), 0, tensors[i]});
     GW_RETURN_IF_ERROR(Write(pieces, stats));
     return std::vector<BufferRef>(buffers.begin(), buffers.end());

@@ -16,6 +16,7 @@ struct CudaOptions {
   int64_t kernel_cache_bytes = int64_t{256} << 20;
   std::string kernel_folder;  // Keeps compiled kernels between runs. Empty means none.
   int64_t kernel_folder_bytes = int64_t{1} << 30;
+  void (*warn)(const char* message) = nullptr;  // Of what it can do without.
   // Of each of four chunks of pinned host memory. Larger transfers go in turns.
   int64_t staging_bytes = int64_t{32} << 20;
   // A kernel whose offsets can pass this uses 64-bit arithmetic, which is slower.

@@ -99,23 +99,29 @@ absl::StatusOr<std::vector<LoadedKernel>> KernelCache::Build(
 
 absl::Status KernelCache::Load(const StoredModule& stored,
                                absl::flat_hash_map<std::string, LoadedKernel>& kernels) {
-  const auto& [sources, cubin] = stored;
+  const auto& [sources, cubin, digest] = stored;
   // Before the turn, so that a failure ends the turn first.
   std::shared_ptr<CUmod_st> module;
 
   const Context::Turn turn(context_);
-  CUmodule handle = nullptr;
-  GW_RETURN_IF_ERROR(
-      context_.Check(context_.api().cuModuleLoadData(&handle, cubin.data()), "loading kernels"));
-  module.reset(handle, [&context = context_](CUmodule unused) {
-    const Context::Turn last_turn(context);
-    context.api().cuModuleUnload(unused);
-  });
+  if (const auto found = from_disk_.find(digest); found != from_disk_.end())
+    module = found->second.lock();
+  if (module == nullptr) {
+    CUmodule handle = nullptr;
+    GW_RETURN_IF_ERROR(
+        context_.Check(context_.api().cuModuleLoadData(&handle, cubin.data()), "loading kernels"));
+    module.reset(handle, [&context = context_](CUmodule unused) {
+      const Context::Turn last_turn(context);
+      context.api().cuModuleUnload(unused);
+    });
+    absl::erase_if(from_disk_, [](const auto& each) { return each.second.expired(); });
+    if (!digest.empty()) from_disk_[digest] = module;
+  }
   for (int i = 0; i < Count(sources); ++i) {
     CUfunction function = nullptr;
-    GW_RETURN_IF_ERROR(
-        context_.Check(context_.api().cuModuleGetFunction(&function, handle, KernelName(i).c_str()),
-                       "loading kernels"));
+    GW_RETURN_IF_ERROR(context_.Check(
+        context_.api().cuModuleGetFunction(&function, module.get(), KernelName(i).c_str()),
+        "loading kernels"));
     kernels.try_emplace(sources[i],
                         LoadedKernel{module, function, std::ssize(cubin) / Count(sources)});
   }

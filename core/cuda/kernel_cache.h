@@ -33,6 +33,8 @@ class KernelCache {
   // kernel stays usable after eviction.
   absl::StatusOr<std::vector<LoadedKernel>> Get(absl::Span<const std::string> sources);
 
+  bool has_folder() const { return store_.has_folder(); }
+
  private:
   using Outcome = absl::StatusOr<LoadedKernel>;
 
@@ -44,6 +46,8 @@ class KernelCache {
 
   Context& context_;
   KernelStore store_;
+  // By digest, so that kernels of one file share one module. Only used during a turn.
+  absl::flat_hash_map<std::string, std::weak_ptr<CUmod_st>> from_disk_;
   absl::Mutex mutex_;
   LruCache<std::string, LoadedKernel> loaded_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<std::string, std::shared_future<Outcome>> building_ ABSL_GUARDED_BY(mutex_);

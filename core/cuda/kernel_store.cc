@@ -65,7 +65,8 @@ std::optional<StoredModule> KernelStore::Find(const std::string& source) const {
 
   const std::pair<absl::string_view, absl::string_view> parts =
       absl::StrSplit(rest.substr(kDigestSize), absl::MaxSplits('\0', 1));
-  StoredModule module = {absl::StrSplit(parts.first, '\f'), std::string(parts.second)};
+  StoredModule module = {absl::StrSplit(parts.first, '\f'), std::string(parts.second),
+                         file.substr(0, kDigestSize)};
   if (!absl::c_linear_search(module.sources, source)) return std::nullopt;
   std::error_code ignored;
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);

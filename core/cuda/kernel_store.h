@@ -15,6 +15,7 @@ namespace gradwire::cuda {
 struct StoredModule {
   std::vector<std::string> sources;
   std::string cubin;
+  std::string digest;  // Of its file, once it has been found.
 };
 
 // Modules in a folder, which several processes may share. Each is one file, with a name for each of
@@ -25,6 +26,8 @@ class KernelStore {
   // `toolchain` is everything but a kernel's source that its code depends on. Past the budget, the
   // least recently used files go. An empty path stores nothing.
   KernelStore(std::filesystem::path folder, const std::string& toolchain, int64_t budget_bytes);
+
+  bool has_folder() const { return !folder_.empty(); }
 
   // One that has `source` among its own.
   std::optional<StoredModule> Find(const std::string& source) const;

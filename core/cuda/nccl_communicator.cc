@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "core/base/job.h"
 #include "core/base/status.h"
 
 namespace gradwire::cuda {
@@ -29,7 +30,7 @@ ncclDataType_t NcclTypeOf(DType dtype) {
   return dtype == DType::kFloat64 ? ncclFloat64 : ncclFloat32;
 }
 
-// No call blocks: a rank that waited inside NCCL or the driver for a dead peer would wait for ever.
+// It polls: a rank that waited inside NCCL or the driver for a dead peer would wait for ever.
 // Nor does it take a turn, whose holder may be freeing memory, which waits for NCCL's kernel.
 class NcclCommunicator final : public Communicator {
  public:
@@ -98,6 +99,7 @@ class NcclCommunicator final : public Communicator {
         const CUresult work = context_.api().cuStreamQuery(stream_);
         if (work != CUDA_ERROR_NOT_READY) return context_.Check(work, "running a collective");
       }
+      GW_RETURN_IF_ERROR(JobScope::CheckWanted());
       // This adds at most a few hundredths to the wait.
       absl::SleepFor(std::min((absl::Now() - start) / 32, absl::Milliseconds(1)));
     }

@@ -99,11 +99,14 @@ absl::Status Staging::Download(absl::Span<const Region<char>> regions, CallStats
   for (int number = 0; number < Count(chunks); ++number) {
     for (const Copy& copy : chunks[number]) {
       ++stats.transfers;
-      GW_RETURN_IF_ERROR(context_.Check(
+      absl::Status status = context_.Check(
           context_.api().cuMemcpyDtoHAsync(ChunkMemory(number) + copy.chunk_offset,
                                            regions[copy.region].address + copy.region_offset,
                                            copy.size_bytes, stream_),
-          "downloading"));
+          "downloading");
+      if (status.ok()) continue;
+      status.Update(Wait(stats));  // The earlier copies must not land in the next user's bytes.
+      return status;
     }
     if (number > 0) CopyOnHost(regions, chunks[number - 1], ChunkMemory(number - 1));
     GW_RETURN_IF_ERROR(Wait(stats));

@@ -21,7 +21,8 @@ struct Bucket {
 };
 
 // One device's connection to the others of a group. All ranks make the same calls in the same
-// order, one at a time. A call returns once the device has finished with the buffers. After a
+// order, one at a time. A call returns once the device has finished with the buffers. It stops
+// at the deadline, or once the thread's job is no longer wanted. After a
 // failure, which is UNAVAILABLE where a peer may be the cause, destroy it.
 class Communicator {
  public:

@@ -52,20 +52,23 @@ peer::Offer OfferOf(GradientSet& gradients, absl::Span<const ExportedTensor> ent
 }
 
 absl::Status CheckVersions(Offers offers) {
-  const auto* first =
-      absl::c_find_if(offers, [](const peer::Offer& it) { return it.has_version(); });
-  for (const auto* other = first; other != offers.end(); ++other) {
-    if (!other->has_version() || other->version() == first->version()) continue;
-    return Failure(Reason::kRanksDiverged, "the parameters are at version ", first->version(),
-                   " on rank ", first - offers.begin(), " and at ", other->version(), " on rank ",
-                   other - offers.begin(), ": broadcast them, and compute the gradients again");
+  int first = -1;
+  for (int rank = 0; rank < Count(offers); ++rank) {
+    if (!offers[rank].has_version()) continue;
+    if (first < 0) first = rank;
+    if (offers[rank].version() == offers[first].version()) continue;
+    return Failure(Reason::kRanksDiverged, "the parameters are at version ",
+                   offers[first].version(), " on rank ", first, " and at ", offers[rank].version(),
+                   " on rank ", rank,
+                   ": broadcast them, clear the sets, and compute the gradients again");
   }
   return absl::OkStatus();
 }
 
 // A rank that finished an earlier attempt holds the sum. Each other one must hold that sum too, or
 // what it gave to it, or nothing, as after a restart.
-absl::Status CheckIsRepeat(Offers offers, const peer::Offer& finished) {
+absl::Status CheckIsRepeat(Offers offers, int finished_rank) {
+  const peer::Offer& finished = offers[finished_rank];
   for (int rank = 0; rank < Count(offers); ++rank) {
     const peer::Offer& offer = offers[rank];
     const bool belongs =
@@ -74,7 +77,7 @@ absl::Status CheckIsRepeat(Offers offers, const peer::Offer& finished) {
                                                 ContributionsOf(finished.summed_shares().at(rank))
             : offer.summed_in() == finished.summed_in();
     if (belongs) continue;
-    return Failure(Reason::kCollectiveMismatch, "rank ", &finished - offers.data(),
+    return Failure(Reason::kCollectiveMismatch, "rank ", finished_rank,
                    " holds this collective's sum already, and rank ", rank,
                    " has other gradients than went into it: clear one of them");
   }
@@ -124,8 +127,9 @@ absl::StatusOr<GradientState> SumOver(Offers givers, absl::Span<const ExportedTe
 absl::Status Handle(const v1::AllReduceRequest& request, v1::AllReduceResponse& reply,
                     CallContext& context) {
   GW_ASSIGN_OR_RETURN(const auto gradients, context.Find<GradientsRef>(request.gradients()));
-  GW_ASSIGN_OR_RETURN(const auto collective,
-                      Collective::Begin(request.collective(), request.gradients(), context));
+  GW_ASSIGN_OR_RETURN(
+      const auto collective,
+      Collective::Begin(request.collective(), request.gradients(), *gradients, context));
   context.transaction().Lock({gradients});
   std::vector<int> positions(gradients->schema()->size());
   std::iota(positions.begin(), positions.end(), 0);
@@ -145,12 +149,13 @@ absl::Status Handle(const v1::AllReduceRequest& request, v1::AllReduceResponse& 
   if (finished == offers.end()) {
     for (const peer::Offer& offer : offers) record.shares.push_back(ContributionsOf(offer.share()));
   } else {
-    GW_RETURN_IF_ERROR(CheckIsRepeat(offers, *finished));
+    const int finished_rank = static_cast<int>(finished - offers.begin());
+    GW_RETURN_IF_ERROR(CheckIsRepeat(offers, finished_rank));
     record.meeting = finished->summed_in();
     for (const peer::Share& share : finished->summed_shares())
       record.shares.push_back(ContributionsOf(share));
     givers = {&*finished, 1};
-    if (finished - offers.begin() != collective->rank()) {
+    if (finished_rank != collective->rank()) {
       for (ExportedTensor& each : entries) each.entry = {};
     }
   }

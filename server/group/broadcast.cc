@@ -8,6 +8,7 @@
 #include "core/engine/errors.h"
 #include "core/engine/gradient_set.h"
 #include "core/engine/optimizer.h"
+#include "server/fingerprint.h"
 #include "server/group/collective.h"
 #include "server/handlers.h"
 
@@ -46,11 +47,12 @@ struct Replica {
 
   // Takes on the root's holdings. Returns where the buffers that travel belong, with their sizes.
   std::vector<std::pair<BufferRef*, int64_t>> Adopt(const peer::Holdings& holdings,
-                                                    const Schema& schema) {
+                                                    const Schema& schema,
+                                                    const std::vector<bool>& stays) {
     std::vector<std::pair<BufferRef*, int64_t>> places;
     for (int i = 0; i < schema.size(); ++i) {
       parameters.trainable[i] = holdings.trainable().at(i);
-      places.emplace_back(&parameters.buffers[i], schema[i].type.size_bytes());
+      if (!stays[i]) places.emplace_back(&parameters.buffers[i], schema[i].type.size_bytes());
     }
     int next = 0;
     for (int i = 0; i < Count(histories); ++i) {
@@ -69,9 +71,48 @@ struct Replica {
   }
 };
 
+// An optimizer's master of a 16-bit parameter counts until that one's buffer is replaced, which
+// must happen on all ranks or on none. So these travel only where they differ, and then the root
+// too gets a new buffer.
+absl::Status AddNarrowDigests(const ParameterState& parameters, const Schema& schema,
+                              CallContext& context, peer::Offer& offer) {
+  for (int i = 0; i < schema.size(); ++i) {
+    if (!NeedsMaster(schema[i].type)) continue;
+    const auto bytes = context.engine().device().Download({parameters.buffers[i]}, context.stats());
+    if (!bytes.ok()) return DeviceFailure(bytes.status());
+    Fingerprinter fingerprinter;
+    fingerprinter.AddBytes(bytes->front());
+    (*offer.mutable_narrow_digests())[i] = absl::StrJoin(fingerprinter.Finish(), " ");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<BufferRef>> CopyOf(const BufferRef& buffer, CallContext& context) {
+  Device& device = context.engine().device();
+  GW_ASSIGN_OR_RETURN(const auto bytes, device.Download({buffer}, context.stats()));
+  return device.Upload({bytes.front()}, context.stats());
+}
+
+// Returns which parameters stay where they are.
+absl::StatusOr<std::vector<bool>> RenewNarrow(ParameterState& parameters,
+                                              absl::Span<const peer::Offer> offers, bool sends,
+                                              CallContext& context) {
+  std::vector<bool> stays(parameters.buffers.size());
+  for (const auto& narrow : offers[0].narrow_digests()) {
+    stays[narrow.first] = absl::c_all_of(offers, [&](const peer::Offer& offer) {
+      return offer.narrow_digests().at(narrow.first) == narrow.second;
+    });
+    if (stays[narrow.first] || !sends) continue;
+    const auto copy = CopyOf(parameters.buffers[narrow.first], context);
+    if (!copy.ok()) return DeviceFailure(copy.status());
+    parameters.buffers[narrow.first] = copy->front();
+  }
+  return stays;
+}
+
 // The ranks but the root receive into new buffers.
-absl::Status Replicate(Replica& replica, const Schema& schema, int root, Collective& collective,
-                       CallContext& context) {
+absl::Status Replicate(Replica& replica, const Schema& schema, absl::Span<const peer::Offer> offers,
+                       int root, Collective& collective, CallContext& context) {
   const bool sends = collective.rank() == root;
   GW_ASSIGN_OR_RETURN(const auto texts,
                       collective.Exchange(sends ? replica.Describe().SerializeAsString() : ""));
@@ -79,9 +120,10 @@ absl::Status Replicate(Replica& replica, const Schema& schema, int root, Collect
   if (!holdings.ParseFromString(texts[root]))
     return Failure(Reason::kPeerFailed, "the root's description cannot be read");
 
+  GW_ASSIGN_OR_RETURN(const auto stays, RenewNarrow(replica.parameters, offers, sends, context));
   std::vector<BufferRef> buffers;
   int64_t total_bytes = 0;
-  for (const auto& [buffer, size_bytes] : replica.Adopt(holdings, schema)) {
+  for (const auto& [buffer, size_bytes] : replica.Adopt(holdings, schema, stays)) {
     if (!sends) {
       const auto fresh = context.engine().device().Allocate({size_bytes}, context.stats());
       if (!fresh.ok()) return DeviceFailure(fresh.status());
@@ -109,10 +151,10 @@ absl::Status Handle(const v1::BroadcastRequest& request, v1::BroadcastResponse& 
   } else {
     GW_ASSIGN_OR_RETURN(parameters, context.Find<ParametersRef>(request.parameters()));
   }
-  GW_ASSIGN_OR_RETURN(
-      const auto collective,
-      Collective::Begin(request.collective(),
-                        optimizer ? request.optimizer() : request.parameters(), context));
+  GW_ASSIGN_OR_RETURN(const auto collective,
+                      Collective::Begin(request.collective(),
+                                        optimizer ? request.optimizer() : request.parameters(),
+                                        *parameters, context));
   if (request.root() < 0 || request.root() >= collective->size()) {
     return InvalidRequest("the root is ", request.root(), ", but the ranks are 0 to ",
                           collective->size() - 1);
@@ -133,16 +175,20 @@ absl::Status Handle(const v1::BroadcastRequest& request, v1::BroadcastResponse& 
   replica.parameters = *parameters->Snapshot();
   peer::Offer offer;
   offer.set_version(replica.parameters.version);
+  for (const ParameterHistory& history : replica.histories)
+    offer.set_steps(offer.steps() + history.step_count);
+  GW_RETURN_IF_ERROR(AddNarrowDigests(replica.parameters, *parameters->schema(), context, offer));
   GW_ASSIGN_OR_RETURN(const auto offers,
                       collective->Agree(std::move(terms), *parameters->schema(), offer));
-  const auto newest = absl::c_max_element(
-      offers, [](const peer::Offer& a, const peer::Offer& b) { return a.version() < b.version(); });
+  // Once the parameters alone have been broadcast, only the steps tell whose optimizer is newest.
+  const auto newest = absl::c_max_element(offers, [](const peer::Offer& a, const peer::Offer& b) {
+    return std::pair(a.version(), a.steps()) < std::pair(b.version(), b.steps());
+  });
   const int root = request.has_root() ? request.root() : static_cast<int>(newest - offers.begin());
 
-  GW_RETURN_IF_ERROR(Replicate(replica, *parameters->schema(), root, *collective, context));
+  GW_RETURN_IF_ERROR(Replicate(replica, *parameters->schema(), offers, root, *collective, context));
   reply.set_root(root);
   reply.set_version(replica.parameters.version = offers[root].version());
-  if (collective->rank() == root) return absl::OkStatus();
   transaction.Stage(*parameters, std::move(replica.parameters));
   if (optimizer) transaction.Stage(*optimizer, std::move(replica.histories));
   return absl::OkStatus();

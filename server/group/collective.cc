@@ -30,6 +30,7 @@ std::string DigestOfTerms(const std::vector<std::string>& terms) {
 
 absl::StatusOr<std::unique_ptr<Collective>> Collective::Begin(const v1::Collective& request,
                                                               absl::string_view handle,
+                                                              const SharedObject& object,
                                                               CallContext& context) {
   Group* const group = context.backend().group;
   if (group == nullptr) {
@@ -52,10 +53,18 @@ absl::StatusOr<std::unique_ptr<Collective>> Collective::Begin(const v1::Collecti
 
   std::string id = request.id().empty() ? context.backend().handles.NameOf(handle) : request.id();
   std::unique_ptr<Collective> collective(new Collective(*group, std::move(id), timeout, context));
-  if (collective->meeting_.has_topic()) return collective;
-  return Failure(Reason::kCollectiveMismatch, "another collective with the id ",
-                 Quote(collective->id_),
-                 " is under way on this server: give each one an id of its own");
+  if (!collective->meeting_.has_topic()) {
+    return Failure(Reason::kCollectiveMismatch, "another collective with the id ",
+                   Quote(collective->id_),
+                   " is under way on this server: give each one an id of its own");
+  }
+  // Two that waited for one object could get it in different orders on different ranks.
+  if (std::string claim = absl::StrFormat("object %p", &object); group->board.Claim(claim)) {
+    collective->object_claim_ = std::move(claim);
+    return collective;
+  }
+  return Failure(Reason::kCollectiveMismatch,
+                 "another collective on the same object is under way on this server");
 }
 
 Collective::Collective(Group& group, std::string id, absl::Duration timeout, CallContext& context)
@@ -68,6 +77,7 @@ Collective::Collective(Group& group, std::string id, absl::Duration timeout, Cal
       meeting_(group, absl::StrCat(context.backend().tenant, " ", id_)) {}
 
 Collective::~Collective() {
+  group_.board.Unclaim(object_claim_);
   if (turn_) group_.turns.Leave(turn_->Lap());
   context_.stats().queue_seconds += cost_.meeting_seconds;
   context_.stats().compute_seconds += cost_.moving_seconds;
@@ -98,7 +108,7 @@ absl::Status Collective::TakeTurn() {
 absl::StatusOr<std::vector<std::string>> Collective::Exchange(std::string text) {
   Stopwatch stopwatch;
   auto texts = meeting_.Exchange(std::move(text), [&] { return TakeTurn(); });
-  const absl::Status status = texts.ok() ? TakeTurn() : texts.status();
+  absl::Status status = texts.ok() ? TakeTurn() : texts.status();
   cost_.meeting_seconds += stopwatch.Lap();
   if (status.ok()) return texts;
   const bool blames_peer = ReasonOf(status) == Reason::kPeerFailed;
@@ -166,6 +176,10 @@ absl::Status Collective::Move(
     status = move(*group_.communicator, deadline_);
     cost_.moving_seconds = stopwatch.Lap();
   }
+  // An aborted NCCL kernel lets its peers run on without its data, and they may see no error. So
+  // on GPUs a result counts only once every rank has said that it finished.
+  const bool is_on_gpu = context_.backend().device_name != "cpu";
+  if (status.ok() && is_on_gpu) status = Exchange("").status();
   if (!status.ok()) {
     // The others may have begun. This ends their wait, and no later collective gets these bytes.
     group_.communicator = nullptr;
@@ -176,7 +190,7 @@ absl::Status Collective::Move(
   JobScope::NeverStop();
   cost_.size_bytes = size_bytes;
   ++context_.stats().launches;
-  if (context_.backend().device_name != "cpu") ++context_.stats().host_waits;
+  if (is_on_gpu) ++context_.stats().host_waits;
   return absl::OkStatus();
 }
 

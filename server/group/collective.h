@@ -19,9 +19,10 @@ namespace gradwire::server {
 // thread's job ends at its deadline.
 class Collective {
  public:
-  // `handle` is of the call's object.
+  // `handle` is the one that the call names, and `object` the gradient set or the parameters.
   static absl::StatusOr<std::unique_ptr<Collective>> Begin(const v1::Collective& request,
                                                            absl::string_view handle,
+                                                           const SharedObject& object,
                                                            CallContext& context);
   ~Collective();
 
@@ -58,6 +59,7 @@ class Collective {
   const absl::Time deadline_;
   JobScope job_;
   Meeting meeting_;
+  std::string object_claim_;
   std::optional<Stopwatch> turn_;  // While it has the turn.
   CollectiveCost cost_;
 };

@@ -76,7 +76,7 @@ absl::Status Meeting::Gather(peer::Note& all) {
 
 absl::Status Meeting::Follow(peer::Note& note) {
   const std::string key = round_ == 0 ? topic_ : KeyOf(rank_);
-  group_.board.Post(key, std::make_shared<const peer::Note>(std::move(note)));
+  group_.board.Post(key, std::make_shared<const peer::Note>(std::exchange(note, {})));
   const absl::Cleanup remove = [&] { group_.board.Remove(key); };
   const auto accept = [&](int /*rank*/, peer::Note& answer) {
     note = std::move(answer);

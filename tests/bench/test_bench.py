@@ -35,6 +35,7 @@ def test_every_workload_runs_through_the_server(tmp_path):
         assert f"\n{name} " in result.stdout
         assert name == "algebra" or figures["gradwire"]["launches"] > 0
         assert figures["gradwire"]["calls"] == figures["empty-rpc"]["calls"] == 10
+        assert figures["empty-step"]["calls"] == 10
 
 
 def test_the_transfer_reports_rates_and_memory():

@@ -70,6 +70,19 @@ TEST_F(GroupTest, RepairRestoresAKilledRankWithItsMomentum) {
   StepAndExpect(-3 - 6);
 }
 
+TEST_F(GroupTest, AStepThatOneRankTookCountsAndLosingItIsReported) {
+  ASSERT_OK(Accumulate({4, 4, 4, 4}).status());
+  ASSERT_OK(group_.AllReduce(total_));
+  servers_[1].reset();
+  EXPECT_EQ(group_.Step(optimizer_, total_).value().version, 1);
+  EXPECT_EQ(ReasonOf(Accumulate({4, 4, 4, 4})), ErrorReason::kRanksDiverged);
+  servers_[0].reset();
+  for (const int rank : {0, 1}) Start(rank);
+  absl::Status status = group_.Repair();
+  while (absl::IsUnavailable(status)) status = group_.Repair();
+  EXPECT_TRUE(absl::IsDataLoss(status)) << status;
+}
+
 TEST_F(GroupTest, AStepOnOneRankIsFoundAndRepaired) {
   ASSERT_OK(optimizer_.on(1).Step(params_.on(1).Unflatten(Vector({2})).value()).status());
   ASSERT_OK(Accumulate({4, 4, 4, 4}).status());

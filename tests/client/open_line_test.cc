@@ -45,5 +45,25 @@ TEST_F(OpenLineTest, AnIdleStreamIsClosed) {
   ASSERT_OK(other.CreateGraph("y = 1").status());
 }
 
+TEST_F(OpenLineTest, ItMakesRoomForTheClientsOwnOtherCalls) {
+  const ServerProcess strict({"--listen=127.0.0.1:0", "--max-calls=1"});
+  const Client looper = Client::Connect(strict.address()).value();
+  const Tensor large(Dtype::kUint8, {8 << 20}, std::string(8 << 20, 1));
+  for (int round = 0; round < 3; ++round) {
+    for (int i = 0; i < 20; ++i) ASSERT_OK(looper.CreateGraph("y = 1").status());
+    ASSERT_OK(looper.CreateParameters({{"x", large}}).status());
+  }
+}
+
+TEST_F(OpenLineTest, ATenantAtItsLimitCanReleaseInALoop) {
+  const ServerProcess strict({"--listen=127.0.0.1:0", "--max-calls=1"});
+  const Client looper = Client::Connect(strict.address()).value();
+  std::vector<Graph> graphs;
+  while (graphs.size() < 30) graphs.push_back(looper.CreateGraph("y = 1").value());
+  Pipeline hog = looper.Stream();
+  ASSERT_OK(hog.Evaluate(graphs.front(), {}).Get().status());
+  for (Graph& graph : graphs) ASSERT_OK(graph.Release());
+}
+
 }  // namespace
 }  // namespace gradwire::client

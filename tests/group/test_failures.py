@@ -1,6 +1,7 @@
 """Dead and stalled peers."""
 
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -13,13 +14,17 @@ from tests.group.faults import (
     assert_all_or_nothing,
     reduce_and_strike,
     shard_of,
+    written_bytes,
 )
 from tests.harness import PATIENCE_SECONDS, refused, wait_until
 
 
 @pytest.fixture
 def own(device):
-    with Cluster(size_on(device), device=device) as running:
+    if size_on(device) < 2:
+        pytest.skip("a peer needs a second GPU")
+    patient = f"--collective-timeout={10 * PATIENCE_SECONDS}"
+    with Cluster(size_on(device), patient, device=device) as running:
         yield running
 
 
@@ -68,6 +73,33 @@ def test_a_dead_rank_is_named_to_all_long_before_the_timeout():
         for error in outcomes(lambda it: it.all_reduce(), sets[:2]):
             assert error.reason == "PEER_FAILED"
             assert f"rank 2 ({cluster.addresses[2]}) cannot be reached" in error.message
+
+
+def test_a_cancelled_collective_stops_moving_bytes_to_a_stalled_rank(own, device):
+    with own.clients() as clients:
+        sets, stalled = shards(clients, floats_on(device)), own.servers[1]
+        enough = written_bytes(stalled) + 2**20
+        calls = [client.submit(it.all_reduce) for client, it in zip(clients, sets, strict=True)]
+        while written_bytes(stalled) < enough and not calls[1].done():
+            time.sleep(0.0005)
+        stalled.process.send_signal(signal.SIGSTOP)
+        calls[0].cancel()
+        wait_until(lambda: own.servers[0].metrics()["gradwire_running_calls"] == 0)
+        stalled.process.send_signal(signal.SIGCONT)
+        for call in calls[1:]:
+            call.exception()
+        assert_a_repeat_gives_the_sum(sets)
+
+
+def test_a_second_collective_on_a_busy_object_is_refused(own):
+    with own.clients() as clients:
+        sets = shards(clients)
+        waiting = clients[0].submit(sets[0].all_reduce)
+        wait_until(lambda: own.servers[0].metrics()["gradwire_running_calls"] == 1)
+        with refused("INVALID_ARGUMENT", "COLLECTIVE_MISMATCH", "same object"):
+            sets[0].all_reduce(collective="other")
+        together(lambda it: it.all_reduce(), sets[1:])
+        assert waiting.exception() is None
 
 
 def test_a_calls_own_deadline_gets_the_cause_before_it_passes():

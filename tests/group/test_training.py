@@ -65,22 +65,78 @@ def test_repair_brings_a_restarted_rank_up_to_date(cpu_client, tmp_path, victim,
                 cluster.start(victim)
                 with refused("FAILED_PRECONDITION", "RANKS_DIVERGED", "repair"):
                     shared.step(3)
-                # The client's pause between attempts to connect can outlast so short a retry.
-                wait_until(lambda: outcomes(gradwire.Group.repair, [group]) == [None])
+                repair_when_back(group)
             shared.step(number)
             alone.step(number)
         shared.assert_alike_and_near(alone)
 
 
-def test_losing_every_rank_never_restarts_training_in_silence():
-    with Cluster(2) as cluster, cluster.connect() as group:
-        params = group.parameters({"w": 1.0})
+def repair_when_back(group):
+    """The client's pause between attempts to connect can outlast a short retry."""
+    results = []
+
+    def is_answered():
+        results[:] = outcomes(gradwire.Group.repair, [group])
+        return results[0] is None or results[0].code.name != "UNAVAILABLE"
+
+    wait_until(is_answered)
+    if results[0]:
+        raise results[0]
+
+
+def descend(group, params, optimizer, steps):
+    graph = group.graph("loss = mean((x * w - 1) ** 2)")
+    x = np.random.default_rng(0).standard_normal((6, 256)).astype(params.fetch()["w"].dtype)
+    for _ in range(steps):
+        optimizer.step(graph.gradient(params, {"x": x}).grads)
+    return params.fetch()["w"]
+
+
+@pytest.mark.parametrize(("model", "rule"), [(None, None), ("w", "sgd"), ("w", None)])
+def test_losing_every_rank_never_restarts_training_in_silence(tmp_path, model, rule):
+    with Cluster(2, f"--state-dir={tmp_path}/{{rank}}") as cluster, cluster.connect() as group:
+        _other = group.parameters({"data": 1.0}, name="data")
+        params = group.parameters({"w": 1.0}, name=model)
+        optimizer = params.optimizer("sgd", lr=0.1, momentum=0.9, name=rule)
+        descend(group, params, optimizer, 1)
+        if model and not rule:
+            params.save()
         for rank in range(2):
             cluster.kill(rank)
             cluster.start(rank)
         with refused("DATA_LOSS", "", "every server has lost"):
             group.repair()
-        del params
+
+
+def test_a_step_that_one_rank_took_is_no_failure_and_counts_once():
+    with Cluster(2) as cluster, cluster.connect(retry_seconds=0) as group:
+        params = group.parameters({"w": 0.0})
+        graph, optimizer = group.graph("loss = mean(w * x)"), params.optimizer("sgd", lr=1)
+        grads = graph.gradient(params, {"x": [1.0, 1.0]}).grads
+        grads.all_reduce()
+        cluster.kill(1)
+        assert optimizer.step(grads).version == 1
+        with refused("FAILED_PRECONDITION", "RANKS_DIVERGED", "repair"):
+            graph.gradient(params, {"x": [1.0, 1.0]})
+        cluster.start(1)
+        repair_when_back(group)
+        assert [copy.fetch() for copy in params.ranks] == [{"w": -1}] * 2
+
+
+def test_a_new_client_resumes_with_the_newest_ranks_optimizer(cpu_client):
+    def train(owner, steps, **names):
+        params = owner.parameters({"w": np.zeros(256)}, **names.get("model", {}))
+        optimizer = params.optimizer("sgd", lr=1, momentum=0.9, **names.get("rule", {}))
+        return descend(owner, params, optimizer, steps)
+
+    names = {each: {"name": each, "exist_ok": True} for each in ("model", "rule")}
+    with Cluster(2) as cluster:
+        with cluster.connect() as group:
+            train(group, 3, **names)
+        cluster.kill(0)
+        cluster.start(0)
+        with cluster.connect() as group:
+            np.testing.assert_allclose(train(group, 1, **names), train(cpu_client, 4), rtol=1e-9)
 
 
 @pytest.fixture
@@ -90,6 +146,34 @@ def group(cluster):
 
 
 X = np.arange(1.0, 8.0)
+
+
+@pytest.mark.parametrize("event", ["broadcast", "repair", "difference"])
+def test_16_bit_parameters_stay_alike_through_a_broadcast(group, event):
+    def train(meddles):
+        params = group.parameters({"w": np.ones(256, "float16")})
+        optimizer, _second = (params.optimizer("sgd", lr=0.5) for _ in range(2))
+        descend(group, params, optimizer, 3)
+        if meddles and event == "difference":
+            params.ranks[-1].load({"w": np.zeros(256, "float16")})
+        if meddles:
+            group.repair() if event == "repair" else params.broadcast(0)
+        descend(group, params, optimizer, 3)
+        return [copy.fetch()["w"].tolist() for copy in params.ranks]
+
+    found = train(meddles=True)
+    # Where nothing differed, the float32 masters must live on too.
+    assert found == (found[:1] * len(found) if event == "difference" else train(meddles=False))
+
+
+def test_a_checkpoint_is_loaded_on_every_rank(group):
+    first, second = (group.parameters({"w": np.zeros(256)}) for _ in range(2))
+    old, new = (it.optimizer("adam", lr=0.1) for it in (first, second))
+    descend(group, first, old, 2)
+    second.load(first.fetch())
+    new.load_state(old.state().fetch())
+    assert descend(group, second, new, 2).tolist() == descend(group, first, old, 2).tolist()
+    assert_tensors(second.ranks[-1].fetch(), first.fetch(), rtol=0)
 
 
 def test_a_rank_that_misses_a_step_catches_up_at_once(group, monkeypatch):

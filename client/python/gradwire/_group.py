@@ -51,10 +51,14 @@ def connect_group(
     return Group(Ranks(listed, collective_timeout_seconds, options), checked, bfloat16)
 
 
+def _lost(what: str) -> Error:
+    return Error(grpc.StatusCode.DATA_LOSS, f"every server has lost {what}")
+
+
 class Group:
     """As a Client, but what it makes is on every server. For one thread at a time.
 
-    After an error, call `repair` and do the batch again.
+    After an error, call `repair`, and do again all that was accumulated since the last step.
     """
 
     def __init__(self, ranks: Ranks, shares: Sequence[float], bfloat16: bool) -> None:
@@ -118,6 +122,7 @@ class Group:
 
         A server that has restarted gets its objects anew. Parameters and optimizers then come from
         the rank with the highest version. While a server is away it raises, and may be repeated.
+        DATA_LOSS says that no rank has the training.
         """
         ranks, objects = self._ranks, list(self._objects.values())
         ranks.needs_repair = True
@@ -125,9 +130,10 @@ class Group:
             rank for rank, has in ranks.on_each(ranks.has_its_objects).items() if not has
         }
         models = [each for each in objects if isinstance(each, GroupParameters)]
-        if len(self._lost) == ranks.size and models and not any(it._is_named for it in models):
-            message = "every server has lost the parameters, which had no name to be saved under"
-            raise Error(grpc.StatusCode.DATA_LOSS, message)
+        if len(self._lost) == ranks.size and any(
+            each._is_trained and not each._is_named for each in objects
+        ):
+            raise _lost("trained parameters or an optimizer, with no name to be saved under")
 
         def start_afresh(rank: int) -> None:
             ranks.connect(rank)
@@ -146,6 +152,8 @@ class Group:
     def _level(self, params: GroupParameters, optimizers: Sequence[GroupOptimizer]) -> None:
         versions = self._ranks.on_each(lambda rank: params.ranks[rank].version)
         root = max(versions, key=lambda rank: (versions[rank], rank not in self._lost))
+        if params._is_trained and versions[root] == 0:
+            raise _lost("the parameters, and no save holds a step")
         own: list[GroupParameters | GroupOptimizer]
         own = [each for each in optimizers if each._parameters is params]
         for sent in own or [params]:

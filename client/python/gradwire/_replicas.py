@@ -11,6 +11,7 @@ import numpy as np
 from gradwire._bindings import Binding, binding_list
 from gradwire._collectives import Collective
 from gradwire._errors import Error, invalid
+from gradwire._formats import FilePath
 from gradwire._gradients import GradientSet
 from gradwire._graph import Graph
 from gradwire._handle import Names, name_list
@@ -34,6 +35,10 @@ GroupBindings: TypeAlias = "GroupBindable | Sequence[GroupBindable] | None"
 class Replicas(Generic[Object]):
     """`make` takes a rank, and whether that one has lost its copy."""
 
+    _is_named = False
+    #: Whether it has become something that `make` would not give.
+    _is_trained = False
+
     def __init__(self, group: Group, make: Callable[[int, bool], Object]) -> None:
         self._group = group
         self._ranks = group._ranks
@@ -55,14 +60,16 @@ def reopening(options: dict[str, Any], is_lost: bool) -> dict[str, Any]:
 class GroupParameters(Replicas[Parameters]):
     """Parameters that are the same on every rank."""
 
-    _is_named = False
-
     @property
     def version(self) -> int:
         return self.ranks[0].version
 
     def fetch(self, names: Names | None = None) -> dict[str, Array]:
         return self.ranks[0].fetch(names)
+
+    def load(self, values: Mapping[str, TensorLike] | FilePath, *, strict: bool = True) -> None:
+        self._ranks.change(lambda rank: self.ranks[rank].load(values, strict=strict))
+        self._is_trained |= self.version > 0
 
     def freeze(self, names: Names | None = None) -> None:
         chosen = None if names is None else name_list(names)
@@ -86,7 +93,7 @@ class GroupParameters(Replicas[Parameters]):
             self._group,
             lambda rank, is_lost: self.ranks[rank].optimizer(rule, **reopening(options, is_lost)),
         )
-        optimizer._parameters = self
+        optimizer._parameters, optimizer._is_named = self, bool(options.get("name"))
         if options.get("exist_ok"):
             broadcast_replicas(optimizer, None)
         return optimizer
@@ -142,10 +149,19 @@ class GroupGradients(Replicas[GradientSet]):
 class GroupOptimizer(Replicas[Optimizer]):
     _parameters: GroupParameters
 
+    def state(self) -> Parameters:
+        """On rank 0."""
+        return self.ranks[0].state()
+
+    def load_state(self, state: Mapping[str, TensorLike] | FilePath) -> None:
+        self._ranks.change(lambda rank: self.ranks[rank].load_state(state))
+        self._is_trained = True
+
     def step(self, grads: GroupGradients, **options: Any) -> StepResult:
         """All-reduces `grads`, and then is `Optimizer.step` on every rank.
 
-        A rank that misses the step is brought up to date from one that took it.
+        A rank that misses the step is brought up to date from one that took it. Where that fails,
+        the step still counts, and the next call asks for a repair.
         """
         if not isinstance(grads, GroupGradients):
             raise invalid(f"expected a group's gradients, but found {type(grads).__name__}")
@@ -161,9 +177,10 @@ class GroupOptimizer(Replicas[Optimizer]):
                 broadcast_replicas(self, min(results))
                 if options.get("clear"):
                     grads.clear()
-            except Error as error:
+            except Error:
                 self._ranks.needs_repair = True
-                raise first_cause(failures) from error
+        if results[min(results)].version > 0:
+            self._is_trained = self._parameters._is_trained = True
         if options.get("clear"):
             grads._forget_sum()
         return results[min(results)]

@@ -29,7 +29,9 @@ SOURCES = [
     "tests/data/**/*",
     "tests/examples/**/*.py",
     "tests/group/c*.py",
+    "tests/group/faults.py",
     "tests/group/test_collectives.py",
+    "tests/group/test_failures.py",
     "tests/server/**/*.py",
 ]
 PROGRAMS = ["build/bin/*", "build/tests/cuda_sim/lib*.so.*"]

@@ -184,7 +184,8 @@ ncclResult_t ncclGroupStart() {
 }
 
 ncclResult_t ncclGroupEnd() {
-  return group_depth > 0 && --group_depth == 0 ? ncclInProgress : ncclInvalidUsage;
+  if (group_depth == 0) return ncclInvalidUsage;
+  return --group_depth == 0 ? ncclInProgress : ncclInvalidUsage;
 }
 
 ncclResult_t ncclAllReduce(const void* source, void* destination, size_t count, ncclDataType_t type,

@@ -8,7 +8,7 @@
 //   auto loss = group->Accumulate(*graph, *params, {{"x", x}, {"y", y}}, *total);
 //   group->Step(*optimizer, *total, {.average = true, .clear = true});
 //
-// After a failure, call Repair and do the batch again.
+// After a failure, call Repair, and do again all that was accumulated since the last step.
 #pragma once
 
 #include <memory>
@@ -90,14 +90,15 @@ class Group {
   // Gives every rank the whole sum. Step does this by itself.
   absl::Status AllReduce(const Replicas<GradientSet>& gradients);
 
-  // A rank that misses the step is brought up to date from one that took it.
+  // A rank that misses the step is brought up to date from one that took it. Where that fails,
+  // the step still counts, and the next call asks for Repair.
   absl::StatusOr<StepResult> Step(const Replicas<Optimizer>& optimizer,
                                   const Replicas<GradientSet>& gradients,
                                   const StepOptions& options = {});
 
   // Makes the ranks alike again, and empties the accumulators. A server that has restarted gets its
   // objects anew. Parameters and optimizers then come from the rank with the highest version. While
-  // a server is away it fails, and may be repeated.
+  // a server is away it fails, and may be repeated. DATA_LOSS says that no rank has the training.
   absl::Status Repair();
 
  private:
