@@ -20,10 +20,11 @@ target_compile_definitions(gradwire_highway INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
 gradwire_library(gradwire_cpu
-  SOURCES batch.cc cpu_device.cc executable.cc gloo_communicator.cc host.cc interpreter.cc
-          lowering.cc matmul.cc prefetching.cc product_parts.cc program.cc stage_builder.cc strands.cc
-          strided_product.cc thread_pool.cc tiling.cc totals.cc view.cc simd/conversions.cc
-          simd/maps.cc simd/products.cc simd/reducers.cc simd/scalar_math.cc simd/strand.cc
+  SOURCES batch.cc cpu_device.cc executable.cc gloo_communicator.cc gloo_lane.cc host.cc
+          interpreter.cc lowering.cc matmul.cc prefetching.cc product_parts.cc program.cc
+          stage_builder.cc strands.cc strided_product.cc thread_pool.cc tiling.cc totals.cc view.cc
+          simd/conversions.cc simd/maps.cc simd/products.cc simd/reducers.cc simd/scalar_math.cc
+          simd/strand.cc
   DEPS gradwire_device
   PRIVATE_DEPS gradwire_highway PkgConfig::SLEEF PkgConfig::OPENBLAS ${DNNL_LIBRARY}
                OpenMP::OpenMP_CXX Threads::Threads gloo

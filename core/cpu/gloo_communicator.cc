@@ -2,25 +2,23 @@
 
 #include <gloo/allreduce.h>
 #include <gloo/broadcast.h>
-#include <gloo/rendezvous/context.h>
-#include <gloo/transport/tcp/device.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
+#include <functional>
 #include <future>
-#include <map>
-#include <stdexcept>
 #include <utility>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "core/base/job.h"
 #include "core/base/math.h"
 #include "core/base/status.h"
+#include "core/cpu/gloo_lane.h"
 #include "core/cpu/simd/routines.h"
 
 namespace gradwire::cpu {
@@ -35,11 +33,6 @@ constexpr size_t kSegmentBytes = (1 << 20) / kLanes;
 
 constexpr std::chrono::milliseconds kLookInterval(20);
 
-// Never 0, which to Gloo is no limit.
-std::chrono::milliseconds TimeUntil(absl::Time deadline) {
-  return absl::ToChronoMilliseconds(std::max(deadline - absl::Now(), absl::Milliseconds(1)));
-}
-
 absl::Status CatchGloo(absl::FunctionRef<void()> work) {
   try {
     work();
@@ -48,30 +41,6 @@ absl::Status CatchGloo(absl::FunctionRef<void()> work) {
     return absl::UnavailableError(absl::StrCat("Gloo failed: ", error.what()));
   }
 }
-
-// All ranks set their keys in the same order, so each is one exchange.
-class ExchangingStore final : public gloo::rendezvous::Store {
- public:
-  explicit ExchangingStore(const Membership& membership) : membership_(membership) {}
-
-  void set(const std::string& key, const std::vector<char>& data) override {
-    const auto pairs = membership_.exchange(key + "=" + std::string(data.begin(), data.end()));
-    if (!pairs.ok()) throw std::runtime_error(std::string(pairs.status().message()));
-    for (const std::string& pair : *pairs)
-      values_.insert(absl::StrSplit(pair, absl::MaxSplits('=', 1)));
-  }
-
-  std::vector<char> get(const std::string& key) override {
-    return {values_.at(key).begin(), values_.at(key).end()};
-  }
-
-  using Store::wait;
-  void wait(const std::vector<std::string>& /*keys*/) override {}
-
- private:
-  const Membership& membership_;
-  std::map<std::string, std::string> values_;
-};
 
 // A NaN has no low bits here, so rounding keeps it one.
 void AddBFloat16s(void* sums, const void* a, const void* b, size_t count) {
@@ -108,16 +77,9 @@ absl::Span<std::byte> PartOf(const Buffer& bucket, int lane) {
       .subspan(std::min(lane * part_bytes, size_bytes), part_bytes);
 }
 
-// Any wait that times out makes Gloo close its context's connections, and fail all other waits.
-void Interrupt(const std::shared_ptr<gloo::Context>& context) {
-  CatchGloo([&] {
-    context->createUnboundBuffer(nullptr, 0)->waitRecv(std::chrono::milliseconds(1));
-  }).IgnoreError();
-}
-
 class GlooCommunicator final : public Communicator {
  public:
-  explicit GlooCommunicator(std::vector<std::shared_ptr<gloo::Context>> lanes)
+  explicit GlooCommunicator(std::vector<std::shared_ptr<GlooLane>> lanes)
       : lanes_(std::move(lanes)) {}
 
   absl::Status AllReduce(absl::Span<const Bucket> buckets, absl::Time deadline) override {
@@ -154,50 +116,45 @@ class GlooCommunicator final : public Communicator {
   Options NextOptions(int lane, absl::Time deadline) {
     Options options(lanes_[lane]);
     options.setTag(next_tags_[lane]++);
-    options.setTimeout(TimeUntil(deadline));
+    options.setTimeout(GlooTimeout(deadline));
     return options;
   }
 
   // Gloo's timeout holds for each wait and not for their sum, so this thread watches the others.
   absl::Status RunLanes(int count, absl::Time deadline, absl::FunctionRef<void(int lane)> work) {
-    std::vector<std::future<absl::Status>> threads(count);
+    SharedJob job;
+    std::atomic<bool> has_failed = false;
+    const auto note = [&](const absl::Status& status) {
+      job.Fail(status);
+      if (!status.ok()) has_failed = true;
+    };
+    std::vector<std::future<void>> threads(count);
     for (int lane = 0; lane < count; ++lane) {
       threads[lane] =
-          std::async(std::launch::async, [=] { return CatchGloo([&] { work(lane); }); });
+          std::async(std::launch::async, [&, lane] { note(CatchGloo([&] { work(lane); })); });
     }
-    absl::Status status;
-    for (std::future<absl::Status>& thread : threads) {
+    for (const std::future<void>& thread : threads) {
       while (thread.wait_for(kLookInterval) == std::future_status::timeout) {
-        status.Update(JobScope::CheckWanted());
-        if (absl::Now() > deadline)
-          status.Update(absl::UnavailableError("Gloo did not finish in time"));
-        if (!status.ok()) absl::c_for_each(lanes_, Interrupt);
+        note(job.Check());
+        if (absl::Now() > deadline) note(absl::UnavailableError("Gloo did not finish in time"));
+        note(CatchGloo([&] { absl::c_for_each(lanes_, std::mem_fn(&GlooLane::ThrowIfClosed)); }));
+        // One lane's failure too, or a peer's other lane could wait for this rank to the end.
+        if (has_failed) absl::c_for_each(lanes_, std::mem_fn(&GlooLane::Interrupt));
       }
-      status.Update(thread.get());
     }
-    return status;
+    return has_failed ? job.Check() : absl::OkStatus();
   }
 
-  const std::vector<std::shared_ptr<gloo::Context>> lanes_;
+  const std::vector<std::shared_ptr<GlooLane>> lanes_;
   std::array<uint32_t, kLanes> next_tags_{};
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Communicator>> JoinOverGloo(const Membership& membership) {
-  std::vector<std::shared_ptr<gloo::Context>> lanes;
+  std::vector<std::shared_ptr<GlooLane>> lanes;
   GW_RETURN_IF_ERROR(CatchGloo([&] {
-    while (Count(lanes) < kLanes) {
-      const auto context =
-          std::make_shared<gloo::rendezvous::Context>(membership.rank, membership.size);
-      auto device = gloo::transport::tcp::CreateDevice(membership.host.c_str());
-      // It waits five times this long for a connection.
-      context->setTimeout(
-          std::max(TimeUntil(membership.deadline) / 5, std::chrono::milliseconds(1)));
-      ExchangingStore store(membership);
-      context->connectFullMesh(store, device);
-      lanes.push_back(context);
-    }
+    while (Count(lanes) < kLanes) lanes.push_back(std::make_shared<GlooLane>(membership));
   }));
   return std::make_unique<GlooCommunicator>(std::move(lanes));
 }

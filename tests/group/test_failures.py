@@ -79,15 +79,19 @@ def test_a_cancelled_collective_stops_moving_bytes_to_a_stalled_rank(own, device
     with own.clients() as clients:
         sets, stalled = shards(clients, floats_on(device)), own.servers[1]
         enough = written_bytes(stalled) + 2**20
-        calls = [client.submit(it.all_reduce) for client, it in zip(clients, sets, strict=True)]
+        # The others hear of it from Gloo, but not from NCCL.
+        timeouts = [None, *[TIMEOUT_SECONDS if device == "cuda" else None] * (len(sets) - 1)]
+        calls = [
+            client.submit(grads.all_reduce, timeout_seconds=timeout)
+            for client, grads, timeout in zip(clients, sets, timeouts, strict=True)
+        ]
         while written_bytes(stalled) < enough and not calls[1].done():
             time.sleep(0.0005)
         stalled.process.send_signal(signal.SIGSTOP)
         calls[0].cancel()
         wait_until(lambda: own.servers[0].metrics()["gradwire_running_calls"] == 0)
         stalled.process.send_signal(signal.SIGCONT)
-        for call in calls[1:]:
-            call.exception()
+        wait_until(lambda: all(call.done() for call in calls))
         assert_a_repeat_gives_the_sum(sets)
 
 
