@@ -20,10 +20,9 @@ def measure_crowds(worker: Worker, seconds: float) -> dict[int, dict[str, float]
     replies: dict[int, list[Any]] = {count: [] for count in CLIENT_COUNTS}
     with tempfile.TemporaryDirectory() as folder:
         request = load_request("gaussian", make_workload("gaussian", "cpu"), Path(folder))
+        request |= {"warm_up_seconds": seconds / 2, "seconds": seconds}
         for count in CLIENT_COUNTS * TURNS:
-            replies[count].append(
-                worker.ask("crowd", clients=count, seconds=seconds / TURNS, min_calls=1, **request)
-            )
+            replies[count].append(worker.ask("crowd", clients=count, **request))
     figures = {}
     for count, turns in replies.items():
         call_ms = [each for turn in turns for each in turn["call_ms"]]

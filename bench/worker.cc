@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "bench/empty_rpc.h"
 #include "bench/loaded_workload.h"
 #include "core/base/status.h"
@@ -49,6 +50,17 @@ absl::StatusOr<Json> TimeCalls(const Json& request, const std::function<absl::St
     const double call_seconds = stopwatch.Lap();
     call_ms.push_back(call_seconds * 1e3);
     total_seconds += call_seconds;
+  }
+  return call_ms;
+}
+
+// Calls from now until `end`, and returns the milliseconds of those that ended after `start`.
+absl::StatusOr<Json> TimeCallsBetween(const LoadedWorkload& workload, absl::Time start, absl::Time end) {
+  Json call_ms = Json::array();
+  for (absl::Time now = absl::Now(); call_ms.empty() || now < end;) {
+    GW_RETURN_IF_ERROR(workload.call().status());
+    const absl::Time began = std::exchange(now, absl::Now());
+    if (now >= start) call_ms.push_back(absl::ToDoubleMilliseconds(now - began));
   }
   return call_ms;
 }
@@ -110,16 +122,16 @@ class GradwireWorker {
       GW_ASSIGN_OR_RETURN(const client::Client own, client::Client::Connect(address_));
       GW_ASSIGN_OR_RETURN(workload, LoadWorkload(own, request));
     }
-    Stopwatch stopwatch;
+        // Calls count only once every client has been in its loop for a while, as they start by turns.
+    const absl::Time start = absl::Now() + absl::Seconds(request.at("warm_up_seconds").get<double>());
+    const absl::Time end = start + absl::Seconds(request.at("seconds").get<double>());
     std::vector<std::future<absl::StatusOr<Json>>> loops;
     loops.reserve(workloads.size());
     for (const LoadedWorkload& workload : workloads) {
-      loops.push_back(std::async(std::launch::async, [&] {
-        return TimeCalls(request, [&] { return workload.call().status(); });
-      }));
+      loops.push_back(std::async(std::launch::async, TimeCallsBetween, workload, start, end));
     }
     for (const auto& loop : loops) loop.wait();
-    Json reply = {{"seconds", stopwatch.Lap()}, {"call_ms", Json::array()}};
+    Json reply = {{"seconds", absl::ToDoubleSeconds(absl::Now() - start)}, {"call_ms", Json::array()}};
     for (auto& loop : loops) {
       GW_ASSIGN_OR_RETURN(const Json call_ms, loop.get());
       reply["call_ms"].insert(reply["call_ms"].end(), call_ms.begin(), call_ms.end());
@@ -127,7 +139,7 @@ class GradwireWorker {
     return reply;
   }
 
-  absl::StatusOr<Json> Transfer(int64_t size_bytes) const {
+absl::StatusOr<Json> Transfer(int64_t size_bytes) const {
     client::NamedTensors tensors;
     tensors.emplace_back(
         "x", client::Tensor(client::Dtype::kUint8, {size_bytes}, std::string(size_bytes, 1)));
