@@ -9,7 +9,6 @@
 #include <memory>
 
 #include "absl/strings/str_cat.h"
-#include "absl/synchronization/mutex.h"
 
 namespace gradwire::bench {
 namespace {
@@ -66,8 +65,6 @@ class EmptyService final : public v1::GradwireService::Service {
 
 [[noreturn]] void Serve(int port_pipe) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // As Gradwire's server has it.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   EmptyService service;
   int port = 0;
   std::unique_ptr<grpc::Server> server =
@@ -91,18 +88,22 @@ absl::StatusOr<EmptyServer> EmptyServer::Start() {
   close(port_pipe[0]);
   if (!started) return absl::InternalError("the empty server did not start");
 
+  return EmptyServer(port);
+}
+
+EmptyServer::EmptyServer(int port) : port_(port) {
+  // As Gradwire's client has them.
   grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);  // As Gradwire's client has it.
-  EmptyServer server;
-  server.stub_ = v1::GradwireService::NewStub(grpc::CreateCustomChannel(
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  stub_ = v1::GradwireService::NewStub(grpc::CreateCustomChannel(
       absl::StrCat("127.0.0.1:", port), grpc::InsecureChannelCredentials(), arguments));
-  return server;
 }
 
 std::function<absl::Status()> EmptyServer::OpenStream() const {
   const auto context = std::make_shared<grpc::ClientContext>();
   const std::shared_ptr stream = stub_->RunStream(context.get());
-  return [context, stream] {
+  return [stub = stub_, context, stream] {
     v1::RunStreamResponse response;
     const bool is_answered = stream->Write({}) && stream->Read(&response);
     return is_answered ? absl::OkStatus() : absl::UnavailableError("the empty stream has ended");

@@ -17,6 +17,9 @@ class EmptyServer {
   // It forks, so call it before any other use of gRPC or threads.
   static absl::StatusOr<EmptyServer> Start();
 
+  // The same server, over a connection of its own.
+  EmptyServer Reconnect() const { return EmptyServer(port_); }
+
   absl::Status Call() const;
   // The function sends one empty message, and waits for one.
   std::function<absl::Status()> OpenStream() const;
@@ -25,6 +28,9 @@ class EmptyServer {
   absl::Status Download(int64_t size_bytes) const;
 
  private:
+  explicit EmptyServer(int port);
+
+  int port_;
   std::shared_ptr<v1::GradwireService::Stub> stub_;
 };
 

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "bench/empty_rpc.h"
 #include "bench/loaded_workload.h"
@@ -21,6 +22,7 @@ namespace gradwire::bench {
 namespace {
 
 using Json = nlohmann::json;
+using Call = std::function<absl::Status()>;
 using Handler = std::function<absl::StatusOr<Json>(const Json& request)>;
 
 absl::StatusOr<Json> WriteTensors(const client::GradientMap& tensors, const std::string& folder) {
@@ -40,7 +42,7 @@ absl::StatusOr<Json> WriteTensors(const client::GradientMap& tensors, const std:
 }
 
 // Repeats `call` for as long as a `time` command asks, and returns each time in milliseconds.
-absl::StatusOr<Json> TimeCalls(const Json& request, const std::function<absl::Status()>& call) {
+absl::StatusOr<Json> TimeCalls(const Json& request, const Call& call) {
   const double seconds = request.at("seconds");
   const size_t min_calls = request.at("min_calls");
   Json call_ms = Json::array();
@@ -55,14 +57,34 @@ absl::StatusOr<Json> TimeCalls(const Json& request, const std::function<absl::St
 }
 
 // Calls from now until `end`, and returns the milliseconds of those that ended after `start`.
-absl::StatusOr<Json> TimeCallsBetween(const LoadedWorkload& workload, absl::Time start, absl::Time end) {
+absl::StatusOr<Json> TimeCallsBetween(const Call& call, absl::Time start, absl::Time end) {
   Json call_ms = Json::array();
   for (absl::Time now = absl::Now(); call_ms.empty() || now < end;) {
-    GW_RETURN_IF_ERROR(workload.call().status());
+    GW_RETURN_IF_ERROR(call());
     const absl::Time began = std::exchange(now, absl::Now());
     if (now >= start) call_ms.push_back(absl::ToDoubleMilliseconds(now - began));
   }
   return call_ms;
+}
+
+// Repeats each call on a thread of its own.
+absl::StatusOr<Json> TimeCrowd(const Json& request, const std::vector<Call>& calls) {
+  // Calls count only once every client has been in its loop for a while, as they start by turns.
+  const absl::Time start = absl::Now() + absl::Seconds(request.at("warm_up_seconds").get<double>());
+  const absl::Time end = start + absl::Seconds(request.at("seconds").get<double>());
+  std::vector<std::future<absl::StatusOr<Json>>> loops;
+  loops.reserve(calls.size());
+  for (const Call& call : calls) {
+    loops.push_back(std::async(std::launch::async, TimeCallsBetween, call, start, end));
+  }
+  for (const auto& loop : loops) loop.wait();
+  Json reply = {{"seconds", absl::ToDoubleSeconds(absl::Now() - start)},
+                {"call_ms", Json::array()}};
+  for (auto& loop : loops) {
+    GW_ASSIGN_OR_RETURN(const Json call_ms, loop.get());
+    reply["call_ms"].insert(reply["call_ms"].end(), call_ms.begin(), call_ms.end());
+  }
+  return reply;
 }
 
 class GradwireWorker {
@@ -117,29 +139,16 @@ class GradwireWorker {
   }
 
   absl::StatusOr<Json> Crowd(const Json& request) const {
-    std::vector<LoadedWorkload> workloads(request.at("clients").get<size_t>());
-    for (LoadedWorkload& workload : workloads) {
+    std::vector<Call> calls(request.at("clients").get<size_t>());
+    for (Call& call : calls) {
       GW_ASSIGN_OR_RETURN(const client::Client own, client::Client::Connect(address_));
-      GW_ASSIGN_OR_RETURN(workload, LoadWorkload(own, request));
+      GW_ASSIGN_OR_RETURN(const LoadedWorkload workload, LoadWorkload(own, request));
+      call = [workload] { return workload.call().status(); };
     }
-        // Calls count only once every client has been in its loop for a while, as they start by turns.
-    const absl::Time start = absl::Now() + absl::Seconds(request.at("warm_up_seconds").get<double>());
-    const absl::Time end = start + absl::Seconds(request.at("seconds").get<double>());
-    std::vector<std::future<absl::StatusOr<Json>>> loops;
-    loops.reserve(workloads.size());
-    for (const LoadedWorkload& workload : workloads) {
-      loops.push_back(std::async(std::launch::async, TimeCallsBetween, workload, start, end));
-    }
-    for (const auto& loop : loops) loop.wait();
-    Json reply = {{"seconds", absl::ToDoubleSeconds(absl::Now() - start)}, {"call_ms", Json::array()}};
-    for (auto& loop : loops) {
-      GW_ASSIGN_OR_RETURN(const Json call_ms, loop.get());
-      reply["call_ms"].insert(reply["call_ms"].end(), call_ms.begin(), call_ms.end());
-    }
-    return reply;
+    return TimeCrowd(request, calls);
   }
 
-absl::StatusOr<Json> Transfer(int64_t size_bytes) const {
+  absl::StatusOr<Json> Transfer(int64_t size_bytes) const {
     client::NamedTensors tensors;
     tensors.emplace_back(
         "x", client::Tensor(client::Dtype::kUint8, {size_bytes}, std::string(size_bytes, 1)));
@@ -165,6 +174,11 @@ absl::StatusOr<Json> AnswerForEmptyServer(const EmptyServer& server, bool stream
     const auto call = streams ? server.OpenStream() : [&] { return server.Call(); };
     GW_ASSIGN_OR_RETURN(const Json call_ms, TimeCalls(request, call));
     return Json{{"call_ms", call_ms}};
+  }
+  if (request.at("command") == "crowd") {
+    std::vector<Call> calls(request.at("clients").get<size_t>());
+    for (Call& call : calls) call = server.Reconnect().OpenStream();
+    return TimeCrowd(request, calls);
   }
   Stopwatch stopwatch;
   GW_RETURN_IF_ERROR(server.Upload(request.at("bytes")));
@@ -195,6 +209,9 @@ absl::Status AnswerCommands(const std::string& target) {
 }  // namespace gradwire::bench
 
 int main(int argc, char** argv) {
+  // Debian builds Abseil with this debugging aid on, and its one lock would tie a crowd's clients
+  // together.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   const absl::Status status =
       argc == 2
           ? gradwire::bench::AnswerCommands(argv[1])

@@ -12,7 +12,8 @@ add_subdirectory(standard_protos)
 gradwire_library(gradwire_server
   SOURCES address.cc algebra_handlers.cc call_context.cc calls.cc certificates.cc compute_handlers.cc
           credentials.cc device_choice.cc diagnosis_handlers.cc download.cc error_details.cc
-          filler.cc fingerprint.cc flags.cc frontend.cc gradient_handlers.cc grpc_caller.cc
+          event_loop.cc filler.cc fingerprint.cc flags.cc frontend.cc gate.cc gradient_handlers.cc
+          grpc_caller.cc queued_calls.cc
           handle_table.cc health.cc info_handlers.cc jacobian_handlers.cc labels.cc
           lifetime_handlers.cc lifetimes.cc log.cc messages.cc metrics.cc metrics_endpoint.cc
           onnx_import.cc optimizer_handlers.cc parameter_handlers.cc request_log.cc reverse_axes.cc
@@ -30,8 +31,9 @@ gradwire_library(gradwire_server
   PRECOMPILED gradwire_rpc_headers)
 target_compile_definitions(gradwire_server PRIVATE GRADWIRE_VERSION="${PROJECT_VERSION}")
 # These are slow to compile and share little with the rest, whose rebuilds they would hold up.
-set_source_files_properties(credentials.cc flags.cc frontend.cc grpc_caller.cc health.cc
-                            metrics_endpoint.cc server.cc PROPERTIES UNITY_GROUP transport)
+set_source_files_properties(credentials.cc event_loop.cc flags.cc frontend.cc gate.cc grpc_caller.cc
+                            health.cc metrics_endpoint.cc queued_calls.cc server.cc
+                            PROPERTIES UNITY_GROUP transport)
 
 gradwire_executable(gradwire-server SOURCES main.cc DEPS gradwire_server gradwire_error_info_proto
                     PRECOMPILED gradwire_rpc_headers)

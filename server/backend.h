@@ -20,7 +20,7 @@ struct TenantOptions {
   HandleOptions handles;
   RequestLogOptions requests;
   int64_t memory_limit_bytes = 0;     // 0 means only the device's own.
-  int max_calls = 1024;               // Running or waiting. Each has a thread.
+  int max_calls = 1024;               // Running or waiting.
   SavedState* saved_state = nullptr;  // Null where saving is off.
   Group* group = nullptr;             // Null where there is none.
 };

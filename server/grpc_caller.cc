@@ -24,7 +24,7 @@ absl::StatusOr<std::string> GrpcCaller::Identify() {
 }
 
 absl::Status GrpcCaller::CheckPresent() const {
-  if (call_.IsCancelled()) return ClientHasGone();
+  if (is_cancelled_()) return ClientHasGone();
   if (tokens_ == nullptr) return absl::OkStatus();
   std::shared_ptr<const TokenList> list = tokens_->list();
   if (list == accepted_by_) return absl::OkStatus();

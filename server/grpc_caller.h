@@ -1,8 +1,10 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "server/caller.h"
@@ -15,13 +17,17 @@ class ServerContext;
 
 namespace gradwire::server {
 
-// The client of one gRPC call. Used by the call's thread.
+// The client of one gRPC call. Used by one thread at a time.
 class GrpcCaller final : public Caller {
  public:
   // All must outlive this. `tokens` is null where the server asks for none.
-  GrpcCaller(const grpc::ServerContext& call, const TokenFile* tokens,
-             const std::atomic<bool>& stopping, Metrics& metrics)
-      : call_(call), tokens_(tokens), stopping_(stopping), metrics_(metrics) {}
+  GrpcCaller(const grpc::ServerContext& call, std::function<bool()> is_cancelled,
+             const TokenFile* tokens, const std::atomic<bool>& stopping, Metrics& metrics)
+      : call_(call),
+        is_cancelled_(std::move(is_cancelled)),
+        tokens_(tokens),
+        stopping_(stopping),
+        metrics_(metrics) {}
 
   static absl::Status Stopping();
 
@@ -45,6 +51,7 @@ class GrpcCaller final : public Caller {
 
  private:
   const grpc::ServerContext& call_;
+  const std::function<bool()> is_cancelled_;
   const TokenFile* const tokens_;
   const std::atomic<bool>& stopping_;
   Metrics& metrics_;

@@ -15,7 +15,7 @@ using grpc::health::v1::HealthCheckResponse;
 
 class HealthService final : public grpc::health::v1::Health::Service {
  public:
-  explicit HealthService(const Frontend& frontend) : frontend_(frontend) {}
+  explicit HealthService(const Gate& gate) : gate_(gate) {}
 
   grpc::Status Check(grpc::ServerContext* /*context*/, const HealthCheckRequest* request,
                      HealthCheckResponse* reply) override {
@@ -46,17 +46,17 @@ class HealthService final : public grpc::health::v1::Health::Service {
     if (!request.service().empty() && request.service() != "gradwire.v1.GradwireService") {
       return HealthCheckResponse::SERVICE_UNKNOWN;
     }
-    return frontend_.refusing() ? HealthCheckResponse::NOT_SERVING : HealthCheckResponse::SERVING;
+    return gate_.refusing() ? HealthCheckResponse::NOT_SERVING : HealthCheckResponse::SERVING;
   }
 
-  const Frontend& frontend_;
+  const Gate& gate_;
   std::atomic<int> watches_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeHealthService(const Frontend& frontend) {
-  return std::make_unique<HealthService>(frontend);
+std::unique_ptr<grpc::Service> MakeHealthService(const Gate& gate) {
+  return std::make_unique<HealthService>(gate);
 }
 
 }  // namespace gradwire::server

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "core/base/status.h"
+#include "core/cpu/host.h"
 #include "server/group/group.h"
 #include "server/health.h"
 #include "server/tensor_codec.h"
@@ -49,9 +50,10 @@ Server::Server(ChosenDevice device, const TenantOptions& options, std::unique_pt
       tokens_(std::move(tokens)),
       group_(std::move(group)),
       metrics_(Metrics::Create(tenants_)),
-      frontend_(Frontend::Create(tenants_, tokens_.get(), *metrics_)),
-      health_(MakeHealthService(*frontend_)),
-      plain_health_(MakeHealthService(*frontend_)) {}
+      gate_(tenants_, tokens_.get(), *metrics_),
+      frontend_(Frontend::Create(gate_)),
+      health_(MakeHealthService(gate_)),
+      plain_health_(MakeHealthService(gate_)) {}
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options) {
   std::unique_ptr<TokenFile> tokens;
@@ -74,7 +76,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
       return self.metrics_->Page() + self.saved_state_->MetricsPage();
     };
     const auto is_serving = [&self = *server] {
-      return self.is_listening_ && !self.frontend_->refusing();
+      return self.is_listening_ && !self.gate_.refusing();
     };
     GW_ASSIGN_OR_RETURN(server->metrics_endpoint_,
                         MetricsEndpoint::Start(*options.metrics_listen, page, is_serving));
@@ -114,9 +116,8 @@ absl::Status Server::Listen(const Address& address, const TlsOptions& tls) {
   if (!tls.certificate.empty()) {
     GW_ASSIGN_OR_RETURN(certificates_, Certificates::Open(tls));
   }
-  const auto credentials =
-      MakeCredentials(certificates_.get(), tokens_.get(),
-                      std::bind_front(&Frontend::NoteRefusedCall, frontend_.get()));
+  const auto credentials = MakeCredentials(certificates_.get(), tokens_.get(),
+                                           std::bind_front(&Gate::NoteRefusedCall, &gate_));
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
 
   address_ = address;
@@ -133,8 +134,10 @@ absl::Status Server::Listen(const Address& address, const TlsOptions& tls) {
   builder.RegisterService(&frontend_->grpc_service());
   builder.RegisterService(health_.get());
   if (group_ != nullptr) builder.RegisterService(&group_->board);
+  queue_ = builder.AddCompletionQueue();
   grpc_server_ = builder.BuildAndStart();
   if (grpc_server_ == nullptr) return CannotListen("gRPC", address);
+  frontend_->Start(queue_.get(), loop_.emplace(*queue_, cpu::UsableCores()));
   return absl::OkStatus();
 }
 
@@ -150,14 +153,15 @@ Server::~Server() {
 
 void Server::Drain() {
   if (grpc_server_ == nullptr) return;
-  frontend_->RefuseNewCalls();
-  while (!frontend_->idle()) {
+  gate_.RefuseNewCalls();
+  while (!gate_.idle()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
     Maintain();  // Revoking its token is the way to end a call that holds this up.
   }
   // gRPC's own drain also waits for idle clients to say goodbye, which some never do. So it gets
   // only the time to send the last replies.
   grpc_server_->Shutdown(std::chrono::system_clock::now() + std::chrono::seconds(1));
+  loop_.reset();
   grpc_server_ = nullptr;
 }
 

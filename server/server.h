@@ -35,7 +35,7 @@ struct ServerOptions {
   std::string token_file;  // Empty means no tokens.
 };
 
-// A running server. It answers calls on gRPC's threads, from Start until it is destroyed.
+// A running server. It answers calls on threads of its own, from Start until it is destroyed.
 class Server {
  public:
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerOptions& options);
@@ -56,7 +56,7 @@ class Server {
   // times a second.
   void Maintain();
   // Turns unhealthy and refuses new calls.
-  void StopServing() { frontend_->RefuseNewCalls(); }
+  void StopServing() { gate_.RefuseNewCalls(); }
   // Waits for the running calls as the destructor would, and then saves the state.
   absl::Status StopAndSave();
 
@@ -75,9 +75,12 @@ class Server {
   const std::unique_ptr<Group> group_;  // Null where there is none.
   std::unique_ptr<Certificates> certificates_;
   const std::unique_ptr<Metrics> metrics_;
+  Gate gate_;
   const std::unique_ptr<Frontend> frontend_;
   const std::unique_ptr<grpc::Service> health_;
+  std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> grpc_server_;
+  std::optional<EventLoop> loop_;
   Address address_;
   const std::unique_ptr<grpc::Service> plain_health_;  // A service belongs to one server.
   std::unique_ptr<grpc::Server> health_server_;

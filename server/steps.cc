@@ -164,18 +164,11 @@ absl::Status RunBatch(v1::RunBatchRequest& request, v1::RunBatchResponse& reply,
   return Batch(request, reply, backend, caller).Run();
 }
 
-absl::Status RunStream(Receive<v1::RunStreamRequest> receive, Send<v1::RunStreamResponse> send,
-                       Backend& backend, const Caller& caller) {
-  Labels labels;
-  while (true) {
-    v1::RunStreamRequest request;
-    if (!receive(request)) return caller.CheckPresent();
-    GW_RETURN_IF_ERROR(caller.CheckWanted());
-    v1::RunStreamResponse response;
-    GW_RETURN_IF_ERROR(RunStep(*request.mutable_step(), *response.mutable_result(), labels, backend,
-                               caller, /*room_bytes=*/std::nullopt));
-    if (!send(response)) return ClientHasGone();
-  }
+absl::Status RunStreamStep(v1::RunStreamRequest& request, v1::RunStreamResponse& reply,
+                           Labels& labels, Backend& backend, const Caller& caller) {
+  GW_RETURN_IF_ERROR(caller.CheckWanted());
+  return RunStep(*request.mutable_step(), *reply.mutable_result(), labels, backend, caller,
+                 /*room_bytes=*/std::nullopt);
 }
 
 }  // namespace gradwire::server

@@ -5,7 +5,7 @@
 #include "gradwire/v1/batch.pb.h"
 #include "server/backend.h"
 #include "server/caller.h"
-#include "server/streams.h"
+#include "server/labels.h"
 
 namespace gradwire::server {
 
@@ -13,8 +13,8 @@ namespace gradwire::server {
 absl::Status RunBatch(v1::RunBatchRequest& request, v1::RunBatchResponse& reply, Backend& backend,
                       const Caller& caller);
 
-// Until the requests end, or with the status of the first step that fails.
-absl::Status RunStream(Receive<v1::RunStreamRequest> receive, Send<v1::RunStreamResponse> send,
-                       Backend& backend, const Caller& caller);
+// `labels` lasts from step to step. A failure ends the stream.
+absl::Status RunStreamStep(v1::RunStreamRequest& request, v1::RunStreamResponse& reply,
+                           Labels& labels, Backend& backend, const Caller& caller);
 
 }  // namespace gradwire::server

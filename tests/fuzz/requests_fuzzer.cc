@@ -7,6 +7,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
+#include "core/base/status.h"
 #include "gradwire/v1/service.grpc.pb.h"
 #include "server/steps.h"
 #include "server/transfers.h"
@@ -91,7 +92,7 @@ class ScriptedClient {
           pb::MessageFactory::generated_factory()->GetPrototype(method.output_type())->New());
       if (!method.client_streaming()) Next(*request);
       const auto stream = [&](Backend& backend, const Caller& caller) {
-        if (method.name() == "RunStream") return RunStream(receive, send, backend, caller);
+        if (method.name() == "RunStream") return SendSteps(backend, caller);
         if (method.name() == "ImportOnnx") return ImportOnnx(receive, send, backend, caller);
         if (method.name() == "Upload") {
           return Upload(receive, static_cast<v1::UploadResponse&>(*reply), backend, caller);
@@ -109,6 +110,16 @@ class ScriptedClient {
   }
 
  private:
+  absl::Status SendSteps(Backend& backend, const Caller& caller) {
+    server::Labels labels;
+    for (v1::RunStreamRequest request; Next(request);) {
+      v1::RunStreamResponse reply;
+      GW_RETURN_IF_ERROR(RunStreamStep(request, reply, labels, backend, caller));
+      Note(reply);
+    }
+    return absl::OkStatus();
+  }
+
   bool Next(pb::Message& request) {
     if (requests_.empty()) return false;
     const std::string text = absl::StrReplaceAll(TextOf(*requests_.back()), handles_);

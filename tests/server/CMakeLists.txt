@@ -1,6 +1,6 @@
 gradwire_test(server_test
-  SOURCES flags_test.cc handle_table_test.cc request_log_test.cc running_server_test.cc
-          steps_test.cc wire_test.cc
+  SOURCES event_loop_test.cc flags_test.cc handle_table_test.cc request_log_test.cc
+          running_server_test.cc steps_test.cc wire_test.cc
   DEPS gradwire_cpu gradwire_server PkgConfig::httplib)
 
 if(GRADWIRE_HAS_CUDA)

@@ -176,13 +176,18 @@ def test_stepping_on_an_empty_accumulator_is_refused(client, model):
     "method", [each.name for each in SERVICE.methods if not each.client_streaming]
 )
 def test_bytes_that_are_no_message_do_no_harm(server, model, method):
-    with refused("INTERNAL", "", ""):
+    # gRPC itself parses a download's request.
+    expected = (
+        ("INTERNAL", "", "")
+        if method == "Download"
+        else ("INVALID_ARGUMENT", "INVALID_REQUEST", f"no valid {method}Request")
+    )
+    with refused(*expected):
         server.call_with_bytes(f"/{SERVICE.full_name}/{method}", b"\xff" * 16)
 
 
 def test_bytes_that_are_no_message_end_a_stream(server, model):
-    """gRPC tells a handler only that there is nothing more to read."""
     with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "header"):
         server.call_with_bytes(f"/{SERVICE.full_name}/Upload", b"\xff" * 16)
-    run_stream = server.channel.stream_stream(f"/{SERVICE.full_name}/RunStream")
-    assert list(run_stream(iter([b"\xff" * 16]))) == []
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "no valid RunStreamRequest"):
+        server.call_with_bytes(f"/{SERVICE.full_name}/RunStream", b"\xff" * 16)
