@@ -1,7 +1,5 @@
 #include "client/cpp/transfer.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <functional>
@@ -13,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cpp/connection.h"
+#include "client/cpp/fresh_memory.h"
 #include "client/cpp/reference.h"
 #include "client/cpp/wire.h"
 #include "gradwire/client.h"
@@ -68,23 +67,12 @@ void WriteChunks(const Connection& connection, const NamedTensors& tensors,
   if (!chunk.empty()) flush();
 }
 
-// Faulting in small pages would take longer than receiving their bytes.
-void Reserve(std::string& bytes, size_t size_bytes) {
-  bytes.reserve(size_bytes);
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kHugePageBytes = size_t{2} << 20;
-  void* start = bytes.data();
-  if (std::align(kHugePageBytes, kHugePageBytes, start, size_bytes) != nullptr) {
-    madvise(start, size_bytes - size_bytes % kHugePageBytes, MADV_HUGEPAGE);
-  }
-#endif
-}
-
 // Puts the messages of one download together.
 class Assembly {
  public:
   void Receive(const v1::DownloadResponse& message) {
     for (const v1::TensorHeader& header : message.header().tensors()) Expect(header);
+    if (progress_.done_bytes == 0 && !message.chunk().empty()) ReserveParts();
     progress_.done_bytes += std::ssize(message.chunk());
     for (absl::string_view rest = message.chunk(); !rest.empty();) {
       if (next_ == parts_.size()) {
@@ -125,7 +113,6 @@ class Assembly {
     // Returns how many of them it needed.
     size_t Append(absl::string_view more) {
       const size_t size_bytes = SizeBytes(dtype, shape);
-      if (bytes.empty()) Reserve(bytes, size_bytes);
       const size_t count = std::min(more.size(), size_bytes - bytes.size());
       bytes.append(more.data(), count);
       return count;
@@ -154,11 +141,22 @@ class Assembly {
     parts_.push_back({dtype, std::move(shape)});
   }
 
+  void ReserveParts() {
+    std::vector<absl::Span<char>> blocks;
+    blocks.reserve(parts_.size());
+    for (Part& part : parts_) {
+      part.bytes.reserve(SizeBytes(part.dtype, part.shape));
+      blocks.emplace_back(part.bytes.data(), part.bytes.capacity());
+    }
+    preparation_ = PrepareForFilling(std::move(blocks));
+  }
+
   std::vector<v1::TensorHeader> headers_;
   std::vector<Part> parts_;
   Progress progress_;
   size_t next_ = 0;
   bool has_excess_ = false;
+  std::jthread preparation_;  // Of the parts' memory, so it ends before they do.
 };
 
 }  // namespace
@@ -226,16 +224,16 @@ absl::StatusOr<GradientEntries> Download(const Set& set, const Names& names, boo
   request.set_sparse(sparse);
 
   Connection& connection = ConnectionOf(set);
-  Assembly assembly;
+  std::optional<Assembly> assembly;
   const auto receive = [&](const v1::DownloadResponse& message) {
-    assembly.Receive(message);
-    if (message.has_chunk()) connection.Report(assembly.progress());
+    assembly->Receive(message);
+    if (message.has_chunk()) connection.Report(assembly->progress());
   };
   RETURN_IF_ERROR(connection.Send(request, Effect::kReads, [&](absl::Time deadline) {
-    assembly = {};
+    assembly.emplace();
     return connection.channel().Download(request, receive, deadline);
   }));
-  return std::move(assembly).Finish();
+  return std::move(assembly.value()).Finish();
 }
 
 }  // namespace gradwire::client
