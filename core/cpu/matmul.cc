@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/base/status.h"
+#include "core/cpu/simd/products.h"
 
 // Declared here because Clang's tools can't read GCC's omp.h.
 extern "C" void omp_set_num_threads(int threads);  // NOLINT(readability-identifier-naming)
@@ -46,12 +47,13 @@ Factor<T> FactorOf(const Matrix& matrix, int64_t columns, std::byte* const* buff
 // Measured: oneDNN's AVX-512 code and its products with a vector are the faster ones. With only
 // AVX2 it halves its speed on some common strides, and OpenBLAS doesn't, if it knows the processor.
 bool PrefersOpenBlas(const Product<float>& p) {
-  static const bool kHasAvx2Kernels = [] {
+  static const bool kIsBetterAtMatrices = [] {
+    // It also takes these kernels for AMD's processors with AVX-512.
     const absl::string_view core = openblas_get_corename();
-    return core == "Haswell" || core == "Zen";
+    return (core == "Haswell" || core == "Zen") && FindProductRoutines().lanes <= 8;
   }();
   // With a vector, oneDNN can keep one running total, which stalls. OpenBLAS sums in blocks.
-  return p.m > 1 && p.n > 1 ? kHasAvx2Kernels : p.k > kLongSum;
+  return p.m > 1 && p.n > 1 ? kIsBetterAtMatrices : p.k > kLongSum;
 }
 
 template <typename T, typename Gemm>
