@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <exception>
 #include <tuple>
 
 #include "core/base/math.h"
@@ -146,6 +147,7 @@ class Interpreter {
       case kScatter: return Scatter(operation);
       case kCombine: return operation.reducer->combine(operand(0), count_, operand(1), 1);
       case kFold: return operation.reducer->fold(operand(0), count_, operand(1));
+      case kFoldSquares: std::terminate();
       case kFoldRows:
         return operation.reducer->fold_rows(operand(0), count_ / tiling_.columns, tiling_.columns,
                                             result());

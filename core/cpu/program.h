@@ -48,14 +48,15 @@ struct Operation {
     // Points the result at `view` where it can, so that a later operation computes straight into
     // the buffer, and kStore has nothing left to do.
     kAim,
-    kLookAhead,   // Points the result at `view`, `immediate` points on, for prefetching.
-    kStore,       // Writes operands[0] to `view`.
-    kLoadPanel,   // Copies the current block into the result. `view` has rows, the next columns.
-    kStorePanel,  // Copies operands[0] to the current block, likewise.
-    kScatter,     // Combines operands[0] into `view`. Any other operand is an index, as in kLoad.
-    kCombine,     // Combines operands[0] into the register operands[1], element by element.
-    kFold,        // Combines all of operands[0] into the one wide element of operands[1].
-    kFoldRows,    // Reduces each row of a narrow tile.
+    kLookAhead,    // Points the result at `view`, `immediate` points on, for prefetching.
+    kStore,        // Writes operands[0] to `view`.
+    kLoadPanel,    // Copies the current block into the result. `view` has rows, the next columns.
+    kStorePanel,   // Copies operands[0] to the current block, likewise.
+    kScatter,      // Combines operands[0] into `view`. Any other operand is an index, as in kLoad.
+    kCombine,      // Combines operands[0] into the register operands[1], element by element.
+    kFold,         // Combines all of operands[0] into the one wide element of operands[1].
+    kFoldSquares,  // Adds the float64 squares of float32 operands[0] likewise. Only strands run it.
+    kFoldRows,     // Reduces each row of a narrow tile.
   };
 
   Kind kind = Kind::kMap;

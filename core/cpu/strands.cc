@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/base/math.h"
 
 namespace gradwire::cpu {
@@ -23,6 +25,7 @@ class StrandFormer {
   // Takes turns: all the other operations that are ready, then a strand of all that it can hold.
   void Rewrite(Stage& stage) {
     Stage pending = std::exchange(stage, {});
+    MergeSumsOfSquares(pending);
     for (const Operation& operation : pending) {
       for (const int operand : operation.operands) ++states_[operand].uses_left;
       if (operation.result != kNone) states_[operation.result] = {.is_pending = true};
@@ -31,7 +34,8 @@ class StrandFormer {
       for (Operation& operation : TakeReady(pending, false)) Keep(std::move(operation), stage);
       Stage members = TakeReady(pending, true);
       // A reduction on its own is quicker over a whole tile than a few vectors at a time.
-      if (members.size() == 1 && members.front().kind != Kind::kMap) {
+      if (members.size() == 1 &&
+          (members.front().kind == Kind::kCombine || members.front().kind == Kind::kFold)) {
         Keep(std::move(members.front()), stage);
       } else if (!members.empty()) {
         stage.push_back(Join(std::move(members)));
@@ -55,6 +59,36 @@ class StrandFormer {
 
   bool IsFloat32(int id) const { return registers_[id].dtype == DType::kFloat32; }
 
+  // A norm widens, squares and sums. As one link, that overlaps the loads like the rest of a
+  // strand.
+  void MergeSumsOfSquares(Stage& stage) const {
+    absl::flat_hash_map<int, int> uses;
+    absl::flat_hash_map<int, const Operation*> maps;  // By result.
+    for (const Operation& operation : stage) {
+      for (const int operand : operation.operands) ++uses[operand];
+      if (operation.kind == Kind::kMap) maps[operation.result] = &operation;
+    }
+    const auto private_map = [&](int id, Elementwise op, int use_count) {
+      const bool is_one = maps.contains(id) && maps[id]->elementwise == op &&
+                          uses[id] == use_count && !registers_[id].is_pinned;
+      return is_one ? maps[id] : nullptr;
+    };
+    absl::flat_hash_set<int> merged;
+    for (Operation& fold : stage) {
+      if (fold.kind != Kind::kFold || fold.combiner != Combiner::kSum ||
+          registers_[fold.operands[0]].dtype != DType::kFloat64)
+        continue;
+      const Operation* square = private_map(fold.operands[0], Elementwise::kMultiply, 1);
+      if (square == nullptr || square->operands[0] != square->operands[1]) continue;
+      const Operation* cast = private_map(square->operands[0], Elementwise::kCast, 2);
+      if (cast == nullptr || !IsFloat32(cast->operands[0])) continue;
+      fold.kind = Kind::kFoldSquares;
+      fold.operands[0] = cast->operands[0];
+      merged.insert({square->result, cast->result});
+    }
+    std::erase_if(stage, [&](const Operation& it) { return merged.contains(it.result); });
+  }
+
   bool Fits(const Operation& operation) const {
     switch (operation.kind) {
       case Kind::kMap:
@@ -66,7 +100,7 @@ class StrandFormer {
       case Kind::kFold:
         return IsFloat32(operation.operands[0]) &&
                (operation.combiner == Combiner::kSum || operation.combiner == Combiner::kMax);
-      default: return false;
+      default: return operation.kind == Kind::kFoldSquares;
     }
   }
 
@@ -146,9 +180,10 @@ class StrandFormer {
     if (operation.kind == Kind::kCombine) {
       AddLink(FindLink(Link::Kind::kAddInto), operands[1]);
     } else {
-      const bool is_sum = operation.combiner == Combiner::kSum;
-      AddLink(FindLink(is_sum ? Link::Kind::kSumInto : Link::Kind::kMaxInto), operands[1],
-              Count(registers_));
+      const Link::Kind plain =
+          operation.combiner == Combiner::kSum ? Link::Kind::kSumInto : Link::Kind::kMaxInto;
+      AddLink(FindLink(operation.kind == Kind::kFold ? plain : Link::Kind::kSumSquaresInto),
+              operands[1], Count(registers_));
       registers_.push_back({.size_bytes = kGranule * sizeof(float)});
     }
     for (const int operand : operands) --states_[operand].uses_left;

@@ -42,6 +42,17 @@ inline void CopyRun(const T* from, int64_t from_stride, T* to, int64_t to_stride
 }
 
 template <typename T>
+inline void GatherRun(const T* from, int64_t step, const int64_t* indices, int64_t index_stride,
+                      T* to, int64_t length) {
+  if (step == 0 && index_stride == 1) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < length; ++i) to[i] = from[indices[i]];
+  } else {
+    for (int64_t i = 0; i < length; ++i) to[i] = from[i * step + indices[i] * index_stride];
+  }
+}
+
+template <typename T>
 inline void PrefetchRun(const T* from, int64_t stride, int64_t length) {
   for (int64_t i = 0; i < std::min(length, kMostPrefetched); i += 64 / sizeof(T)) {
     __builtin_prefetch(from + i * stride);
@@ -131,9 +142,7 @@ void View::Gather(const std::byte* base, int64_t start, int64_t count, const int
         PrefetchRun(from + offset + indices[ahead] * index_stride, step, length);
         return CopyRun(from + offset + indices[done] * index_stride, step, to + done, 1, length);
       }
-      for (int64_t i = 0; i < length; ++i) {
-        to[done + i] = from[offset + i * step + indices[done + i] * index_stride];
-      }
+      GatherRun(from + offset, step, indices + done, index_stride, to + done, length);
     });
   });
 }

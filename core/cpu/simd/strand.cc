@@ -56,14 +56,28 @@ HWY_INLINE Floats Advance(Floats held, float* operand, const float* second) {
   }
 }
 
-template <Combiner kCombiner>
-HWY_INLINE Floats CombinePairwise(Floats only) {
+template <Combiner kCombiner, typename V>
+HWY_INLINE V CombinePairwise(V only) {
   return only;
 }
 
-template <Combiner kCombiner, typename... Rest>
-HWY_INLINE Floats CombinePairwise(Floats a, Floats b, Rest... rest) {
+template <Combiner kCombiner, typename V, typename... Rest>
+HWY_INLINE V CombinePairwise(V a, V b, Rest... rest) {
   return CombinePairwise<kCombiner>(rest..., Combine<kCombiner>(a, b));
+}
+
+// The square of a float32 is exact in float64.
+HWY_INLINE Doubles SumOfSquares(Floats x) {
+  constexpr Tag<double> kWide;
+#if HWY_TARGET == HWY_SCALAR
+  const Doubles only = hn::PromoteTo(kWide, x);
+  return only * only;
+#else
+  const hn::Half<Tag<float> > half;
+  const Doubles low = hn::PromoteTo(kWide, hn::LowerHalf(half, x));
+  const Doubles high = hn::PromoteTo(kWide, hn::UpperHalf(half, x));
+  return hn::MulAdd(low, low, high * high);
+#endif
 }
 
 template <int>
@@ -94,10 +108,11 @@ struct Links {
   }
 
   // Combining lanes is slow, so it waits for the last vectors of the tile.
-  template <Combiner kCombiner>
-  static HWY_INLINE void Fold(Floats x, float* so_far, void* total, int64_t index, int64_t count) {
-    if (index > 0) x = Combine<kCombiner>(x, hn::LoadU(kTag, so_far));
-    hn::StoreU(x, kTag, so_far);
+  template <Combiner kCombiner, typename V>
+  static HWY_INLINE void Fold(V x, Lane<V>* so_far, void* total, int64_t index, int64_t count) {
+    constexpr hn::DFromV<V> kOwnTag;
+    if (index > 0) x = Combine<kCombiner>(x, hn::LoadU(kOwnTag, so_far));
+    hn::StoreU(x, kOwnTag, so_far);
     if (count <= kStep * int64_t{sizeof...(kVector)}) FoldLanes<kCombiner>(x, total);
   }
 
@@ -121,6 +136,10 @@ struct Links {
       constexpr Combiner kCombiner = kKind == kSumInto ? Combiner::kSum : Combiner::kMax;
       Fold<kCombiner>(CombinePairwise<kCombiner>(Valid<kCombiner>(held, count)...),
                       table[link->second].At<float>(0), table[link->operand].data, index, count);
+    } else if constexpr (kKind == kSumSquaresInto) {
+      constexpr Combiner kSum = Combiner::kSum;
+      Fold<kSum>(CombinePairwise<kSum>(SumOfSquares(Valid<kSum>(held, count))...),
+                 table[link->second].At<double>(0), table[link->operand].data, index, count);
     } else if constexpr (kKind == kPrefetch) {
       ((kVector * kStep % kGranule == 0 ? __builtin_prefetch(operand + kVector * kStep, 0, 2)
                                         : void()),
@@ -176,6 +195,7 @@ Link::Routines ChooseLink(Link::Kind kind, Elementwise op) {
   if (kind == kAddInto) return RoutinesOf<kAddInto>();
   if (kind == kSumInto) return RoutinesOf<kSumInto>();
   if (kind == kMaxInto) return RoutinesOf<kMaxInto>();
+  if (kind == kSumSquaresInto) return RoutinesOf<kSumSquaresInto>();
   return kind == kPrefetch ? RoutinesOf<kPrefetch>() : RoutinesOf<kEnd>();
 }
 

@@ -21,7 +21,8 @@ struct Link {
     kAddInto,        // operand += held. Lanes past the count stay as they are.
     kSumInto,        // Adds all of held to the float64 at operand, with a vector of room at second.
     kMaxInto,        // Likewise, for the maximum.
-    kPrefetch,       // Starts to bring operand into the cache. Its address need not be valid.
+    kSumSquaresInto,  // Likewise, for the squares, which it takes and adds in float64.
+    kPrefetch,        // Starts to bring operand into the cache. Its address need not be valid.
     kEnd,
   };
 

@@ -77,6 +77,19 @@ TEST_P(KernelsTest, EveryCombinerReducesAlongEveryAxis) {
   }
 }
 
+// These squares are beyond float32's range at either end. The last case also needs them as values.
+TEST_P(KernelsTest, WideSumsOfSquaresNeitherOverflowNorVanish) {
+  ExpectRightAtEachSize(
+      "a = astype(x * 1e30, float64)\n"
+      "b = astype(y * 1e-30, float64)\n"
+      "d = astype(y, float64)\n"
+      "total = astype(sum(a * a) / 1e60, float32)\n"
+      "rows = astype(sum(b * b, axis=1) * 1e60, float32)\n"
+      "squares = d * d\n"
+      "again = sum(squares)",
+      {"total", "rows", "squares", "again"});
+}
+
 TEST_P(KernelsTest, BoolsSelectReduceAndStore) {
   ExpectRightAtEachSize(
       "m = (x > y) & ~(r > c)\n"
