@@ -11,20 +11,23 @@ namespace gradwire::server {
 namespace {
 
 constexpr std::chrono::milliseconds kWatchInterval(1);
+// One call that blocks unexpectedly may be the first of a thousand.
+constexpr std::chrono::milliseconds kWaryTime(20);
 constexpr int kMostRestingThreads = 64;
+// With fewer, the listeners would mostly wake one another.
+constexpr int kUsersPerListener = 4;
 // A client in a loop sends its next call within this, and waking a core costs more than that call.
 constexpr std::chrono::microseconds kPollTime(150);
 // One look at the queue takes this long only where another thread needs the core.
 constexpr std::chrono::microseconds kLongestPoll(25);
 constexpr std::chrono::milliseconds kPollPause(2);
 
+thread_local bool is_watcher = false;
+
 }  // namespace
 
 EventLoop::EventLoop(grpc::CompletionQueue& queue, int cores)
-    : queue_(queue),
-      cores_(cores),
-      most_listeners_(std::max(cores / 2, 1)),
-      watcher_([this] { Watch(); }) {
+    : queue_(queue), cores_(cores), watcher_([this] { Watch(); }) {
   FindListener();
 }
 
@@ -41,12 +44,18 @@ EventLoop::~EventLoop() {
   wake_up_.SignalAll();
 }
 
-void EventLoop::FindListener() {
-  if (int none = 0; !listeners_.compare_exchange_strong(none, 1)) return;
+bool EventLoop::PrepareToWork(bool expects_quick) {
+  if (is_watcher) return false;
+  return (expects_quick && Clock::now() > wary_until_.load()) || FindListener();
+}
+
+bool EventLoop::FindListener() {
+  if (int none = 0; !listeners_.compare_exchange_strong(none, 1)) return true;
   const absl::MutexLock lock(&mutex_);
   if (resting_ > wake_ups_) {
     ++wake_ups_;
-    return wake_up_.Signal();
+    wake_up_.Signal();
+    return true;
   }
   std::erase_if(threads_, [](const std::future<void>& thread) {
     return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -56,8 +65,10 @@ void EventLoop::FindListener() {
     one.front() = std::async(std::launch::async, [this] { Serve(); });
     threads_.splice(threads_.end(), one);
   } catch (const std::exception&) {
-    --listeners_;  // The system has no thread to give just now. The watcher will ask again.
+    --listeners_;
+    return false;
   }
+  return true;
 }
 
 bool EventLoop::Listen(void*& tag, bool& ok) {
@@ -77,18 +88,22 @@ bool EventLoop::Listen(void*& tag, bool& ok) {
   return queue_.Next(&tag, &ok);
 }
 
+void EventLoop::Handle(void* tag, bool ok) noexcept {
+  ++events_;
+  if (!is_watched_.exchange(true)) is_watched_.notify_one();
+  ++handlers_;
+  // The handler may destroy its owner, and so itself.
+  const Handler handler = *static_cast<const Handler*>(tag);
+  handler(ok);
+  --handlers_;
+}
+
 void EventLoop::Serve() {
   void* tag = nullptr;
   for (bool ok = false; Listen(tag, ok);) {
     --listeners_;
-    ++events_;
-    if (!is_watched_.exchange(true)) is_watched_.notify_one();
-    ++handlers_;
-    // The handler may destroy its owner, and so itself.
-    const Handler handler = *static_cast<const Handler*>(tag);
-    handler(ok);
-    --handlers_;
-    if (listeners_ < most_listeners_) {
+    Handle(tag, ok);
+    if (listeners_ < std::min(1 + active_users_ / kUsersPerListener, cores_)) {
       ++listeners_;
     } else if (!Rest()) {
       return;
@@ -105,15 +120,28 @@ bool EventLoop::Rest() {
   return wake_ups_ > 0 && wake_ups_-- > 0;
 }
 
+void EventLoop::StandIn() {
+  const auto end = std::chrono::system_clock::now() + kWaryTime;
+  void* tag = nullptr;
+  for (bool ok = false; std::chrono::system_clock::now() < end &&
+                        queue_.AsyncNext(&tag, &ok, end) == grpc::CompletionQueue::GOT_EVENT;) {
+    Handle(tag, ok);
+  }
+}
+
 void EventLoop::Watch() {
+  is_watcher = true;
   while (!is_ending_) {
     const int64_t events_before = events_;
     std::this_thread::sleep_for(kWatchInterval);
     const bool is_still = events_ == events_before;
-    // If no thread listens, another helps where they are stuck, or behind with a core to spare.
-    if (const bool is_behind = !had_no_work_.exchange(false);
-        is_still || (is_behind && handlers_ < cores_))
+    const bool is_behind = !had_no_work_.exchange(false);
+    if (is_still && listeners_ == 0) {
+      wary_until_ = Clock::now() + kWaryTime;
+      if (!FindListener()) StandIn();
+    } else if (is_behind && handlers_ < cores_) {
       FindListener();
+    }
     if (!is_still || listeners_ == 0) continue;
     // An idle server does not tick. An event from here on finds the flag clear, and sets it.
     is_watched_ = false;

@@ -106,7 +106,11 @@ bool Visit::AwaitChunk(absl::FunctionRef<bool()> exchange) {
 
 void Visit::Record(const ServedMethod& method, const absl::Status& status, double seconds) const {
   method.recorder->Record(status.code(), seconds);
-  method.was_quick.store(seconds < kQuickCallSeconds, std::memory_order_relaxed);
+  if (seconds >= kQuickCallSeconds) {
+    method.quick_streak = 0;
+  } else if (status.ok() && !method.seems_quick()) {
+    ++method.quick_streak;
+  }
   // A stream of steps lasts as long as its client's loop.
   if (!status.ok() || (seconds >= kSlowCallSeconds && method.name != "RunStream"))
     LogCall(method.name, tenant_, caller_.request_id(), status, seconds);
@@ -116,6 +120,8 @@ grpc::Status Visit::End(const absl::Status& status) {
   if (backend_ != nullptr) --std::exchange(backend_, nullptr)->running_calls;
   if (is_transfer_) --gate_.transfers_;
   Record(method_, status, stopwatch_.Lap());
+  // The client must hear the same whether this or gRPC's timer is first.
+  if (caller_.is_late()) return {grpc::StatusCode::DEADLINE_EXCEEDED, "Deadline Exceeded"};
   if (status.ok()) return grpc::Status::OK;
   const ErrorDetails details = DetailsOf(status);
   return {static_cast<grpc::StatusCode>(status.code()), details.message, details.trailer};

@@ -20,11 +20,15 @@
 namespace gradwire::server {
 
 struct ServedMethod {
+  static constexpr int kQuickStreak = 3;
+
+  bool seems_quick() const { return quick_streak >= kQuickStreak; }
+
   std::string name;
   int index = 0;  // In the service.
   std::unique_ptr<CallRecorder> recorder;
   bool is_always_admitted = false;
-  mutable std::atomic<bool> was_quick = false;  // Of its latest call.
+  mutable std::atomic<int> quick_streak = 0;  // Of its latest calls, up to kQuickStreak.
 };
 
 // Thread-safe.

@@ -2,6 +2,7 @@
 
 #include <grpcpp/server_context.h>
 
+#include <chrono>
 #include <utility>
 
 #include "core/base/status.h"
@@ -16,6 +17,8 @@ absl::Status GrpcCaller::Stopping() {
 
 absl::Time GrpcCaller::deadline() const { return absl::FromChrono(call_.deadline()); }
 
+bool GrpcCaller::is_late() const { return std::chrono::system_clock::now() > call_.deadline(); }
+
 absl::StatusOr<std::string> GrpcCaller::Identify() {
   if (tokens_ == nullptr) return tenant_;
   accepted_by_ = tokens_->list();
@@ -24,7 +27,8 @@ absl::StatusOr<std::string> GrpcCaller::Identify() {
 }
 
 absl::Status GrpcCaller::CheckPresent() const {
-  if (is_cancelled_()) return ClientHasGone();
+  // gRPC's own word of the deadline may still be waiting in a queue.
+  if (is_cancelled_() || is_late()) return ClientHasGone();
   if (tokens_ == nullptr) return absl::OkStatus();
   std::shared_ptr<const TokenList> list = tokens_->list();
   if (list == accepted_by_) return absl::OkStatus();

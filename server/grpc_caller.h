@@ -38,6 +38,7 @@ class GrpcCaller final : public Caller {
   absl::Status CheckPresent() const override;
   absl::Status CheckWanted() const override { return stopping_ ? Stopping() : CheckPresent(); }
   absl::Time deadline() const override;
+  bool is_late() const;
 
   void NoteRequestId(absl::string_view id) const override { request_id_ = std::string(id); }
   void NoteCost(const CallStats& stats) const override { metrics_.RecordCost(stats); }

@@ -23,6 +23,10 @@ using Codec = grpc::SerializationTraits<Message>;
 
 constexpr size_t kMaxQuickRequestBytes = 256 << 10;
 
+absl::Status NoThread() {
+  return Failure(Reason::kLimitExceeded, "the system gives the server no more threads");
+}
+
 // It owns itself, and ends once gRPC has reported both its last operation and the call's end.
 class QueuedCall {
  public:
@@ -48,17 +52,21 @@ class QueuedCall {
     return Then([this](bool ok) {
       if (!ok) return delete this;  // The server has shut down. There was no call, so none ends.
       ExpectNextCall();
+      user_.Activate();
       visit_.emplace(gate_, method_, context_, [this] { return is_cancelled_.load(); });
       Begin();
     });
   }
 
-  void Prepare(const ServedMethod& method) const {
-    if (!method.was_quick.load(std::memory_order_relaxed)) loop_.FindListener();
+  absl::Status Prepare(const ServedMethod& method) const {
+    if (loop_.PrepareToWork(method.seems_quick()) || method.is_always_admitted)
+      return absl::OkStatus();
+    return NoThread();
   }
 
   absl::Status Parse(Message& request) {
-    if (bytes_.Length() > kMaxQuickRequestBytes) loop_.FindListener();
+    if (bytes_.Length() > kMaxQuickRequestBytes && !loop_.PrepareToWork(/*expects_quick=*/false))
+      return NoThread();
     gate_.metrics().RecordBytes(bytes_.Length(), 0);
     if (Codec::Deserialize(&bytes_, &request).ok()) return absl::OkStatus();
     return InvalidRequest("the request's bytes are no valid ", request.GetDescriptor()->name());
@@ -86,12 +94,13 @@ class QueuedCall {
     return taken;
   }
 
- private:
+  void Hold() { ++holds_; }
   void Release() {
     if (--holds_ == 0) delete this;
   }
 
-  const EventLoop::User user_;
+ private:
+  EventLoop::User user_;
   EventLoop& loop_;
   Gate& gate_;
   const ServedMethod& method_;
@@ -122,7 +131,6 @@ class UnaryCall final : public QueuedCall {
   }
 
   void Begin() override {
-    Prepare(method());
     const grpc::Status status = visit().End(
         visit().Run([&](Backend& backend, const Caller& caller) { return Run(backend, caller); }));
     status.ok() ? writer_.Finish(TakeBytes(), status, ThenEnd())
@@ -130,6 +138,8 @@ class UnaryCall final : public QueuedCall {
   }
 
   absl::Status Run(Backend& backend, const Caller& caller) {
+    GW_RETURN_IF_ERROR(caller.CheckPresent());
+    GW_RETURN_IF_ERROR(Prepare(method()));
     const std::unique_ptr<Message> request(types_.request->New());
     const std::unique_ptr<Message> reply(types_.reply->New());
     GW_RETURN_IF_ERROR(Parse(*request));
@@ -179,7 +189,7 @@ class StreamCall final : public QueuedCall {
       if (const auto* field =
               v1::Step::descriptor()->FindFieldByNumber(request.step().call_case())) {
         step_method = &gate().MethodOf(field->message_type());
-        Prepare(*step_method);
+        GW_RETURN_IF_ERROR(Prepare(*step_method));
       }
       v1::RunStreamResponse reply;
       GW_RETURN_IF_ERROR(RunStreamStep(request, reply, labels_, backend, caller));
@@ -192,8 +202,10 @@ class StreamCall final : public QueuedCall {
 
   // A cancellation also ends the requests, and its own event is just behind in the queue.
   void EndAfterLastStep() {
+    Hold();  // Set goes on using the alarm after it has gone off.
     alarm_.emplace().Set(&loop().queue(), gpr_inf_past(GPR_CLOCK_MONOTONIC),
                          Then([this](bool /*ok*/) { End(CheckPresent()); }));
+    Release();
   }
 
   void End(const absl::Status& status) { stream_.Finish(visit().End(status), ThenEnd()); }

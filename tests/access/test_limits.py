@@ -2,12 +2,15 @@
 
 import contextlib
 import queue
+import resource
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import gradwire
 from gradwire.v1.derivatives_pb2 import EvaluateRequest
+from gradwire.v1.optimizer_pb2 import StepOptimizerRequest
 from tests.access.tenants import TOKENS
 from tests.harness import (
     HAS_CUDA,
@@ -118,6 +121,57 @@ def test_long_calls_block_no_health_check_keep_alive_or_small_call():
         finally:
             for call in calls:
                 call.cancel()
+
+
+@contextlib.contextmanager
+def waiting_steps(server, client, count, before=lambda: None):
+    """Steps that wait for gradients, of a method that has just been quick."""
+    params = client.parameters({"w": [1.0]})
+    sgd, grads = params.optimizer("sgd", lr=0.1), client.gradients(params, {"w": [1.0]})
+    for _ in range(50):
+        sgd.step(grads)
+    request = StepOptimizerRequest(optimizer=sgd.handle, gradients=grads.handle, min_weight=1e9)
+    start = server.channel.unary_unary(f"/{SERVICE.full_name}/StepOptimizer")
+    server.call("GetServerInfo")
+    before()
+    calls = [start.future(request.SerializeToString()) for _ in range(count)]
+    try:
+        yield calls
+    finally:
+        for call in calls:
+            call.cancel()
+
+
+def test_calls_that_wait_unexpectedly_each_get_a_thread():
+    with (
+        Server.on("cpu") as server,
+        server.connect() as client,
+        waiting_steps(server, client, 300) as calls,
+    ):
+        wait_until(lambda: server.metrics()["gradwire_running_calls"] >= len(calls))
+        assert server.call_with_bytes("/grpc.health.v1.Health/Check", b"") == b"\x08\x01"
+        assert client.graph("y = 2").evaluate(None).outputs == {"y": 2}
+        assert not any(call.done() for call in calls)
+
+
+def test_a_server_that_gets_no_more_threads_refuses_calls_and_still_answers():
+    # With stacks this large, a limit on addresses stops new threads and nothing else.
+    server = Server("--device=cpu", *LOOPBACK_FLAGS, wrapper=["prlimit", f"--stack={512 * MIB}"])
+
+    def limit_addresses():
+        pages = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[0])
+        room = pages * resource.getpagesize() + 256 * MIB
+        resource.prlimit(server.process.pid, resource.RLIMIT_AS, (room, room))
+
+    with server.process, server.channel, contextlib.ExitStack() as stack:
+        stack.callback(server.process.kill)
+        client = stack.enter_context(server.connect())
+        calls = stack.enter_context(waiting_steps(server, client, 100, before=limit_addresses))
+        wait_until(lambda: any(call.done() for call in calls))
+        refusal = next(call for call in calls if call.done())
+        assert refusal.code().name == "RESOURCE_EXHAUSTED"
+        assert "no more threads" in refusal.details()
+        assert client.info().version
 
 
 @pytest.mark.parametrize("shape", ["(2**40,)", "(2**20, 2**20)", "(2**38, 4)"])
