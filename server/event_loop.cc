@@ -117,7 +117,9 @@ bool EventLoop::Rest() {
   ++resting_;
   while (wake_ups_ == 0 && !is_ending_) wake_up_.Wait(&mutex_);
   --resting_;
-  return wake_ups_ > 0 && wake_ups_-- > 0;
+  if (wake_ups_ == 0) return false;
+  --wake_ups_;
+  return true;
 }
 
 void EventLoop::StandIn() {

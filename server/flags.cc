@@ -62,8 +62,12 @@ void CheckAccess(const ServerOptions& options, bool allows_insecure) {
 
 void AddSizeFlag(CLI::App& app, const std::string& name, int64_t& size_bytes,
                  const std::string& help) {
-  AddFlag(app, name, "SIZE", size_bytes, help)
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""));
+  const auto to_bytes = [](std::string& text) -> std::string {
+    if (text.find_first_of(".,") != std::string::npos)
+      return "a size is a whole number with a unit, such as 1536MiB";
+    return CLI::AsSizeValue(/*kb_is_1000=*/true)(text);
+  };
+  AddFlag(app, name, "SIZE", size_bytes, help)->transform(CLI::Validator(to_bytes, ""));
 }
 
 void AddTenantFlags(CLI::App& app, TenantOptions& options) {

@@ -63,8 +63,8 @@ TEST(FlagsTest, MistakesExitWithTwo) {
   for (const char* mistake :
        {"--listen=50051", "--listen=localhost:65536", "--listen=::1:80", "--metrics-listen=a:1,b:2",
         "--device=gpu", "--device=cuda:-1", "--threads=-1", "--memory-limit=lots",
-        "--memory-limit=-1", "--idle-timeout=0", "--idle-timeout=nan", "--tls-cert=c",
-        "--tls-key=k", "--tls-client-ca=a", "--max-calls=0", "--unknown"}) {
+        "--memory-limit=-1", "--memory-limit=1.5GiB", "--idle-timeout=0", "--idle-timeout=nan",
+        "--tls-cert=c", "--tls-key=k", "--tls-client-ca=a", "--max-calls=0", "--unknown"}) {
     const auto parsed = Parse({mistake});
     ASSERT_TRUE(std::holds_alternative<ExitCode>(parsed)) << mistake;
     EXPECT_EQ(std::get<ExitCode>(parsed).value, 2) << mistake;
