@@ -95,12 +95,14 @@ def test_no_answer_is_wrong_and_all_memory_comes_back(tmp_path):
         metrics = server.metrics()
         assert total_of(metrics, 'gradwire_calls_total{code="INTERNAL"') == 0, server.log()
         cached_bytes = metrics["gradwire_plan_cache_bytes"] + metrics["gradwire_request_id_bytes"]
-        if not IS_SANITIZED:
-            allowed_bytes = baseline_bytes + WARM_UP_BYTES + cached_bytes
-            wait_until(lambda: resident_bytes(server) < allowed_bytes)
-        print(
-            f"{total_of(metrics, 'gradwire_calls_total'):.0f} calls, {kills} killed, {done}",
-            f"Resident MiB: {baseline_bytes // MIB} at the start, {busy_bytes // MIB} when busy, "
-            f"{resident_bytes(server) // MIB} at the end, with {cached_bytes / MIB:.0f} in caches",
-            sep="\n",
-        )
+        allowed_bytes = baseline_bytes + WARM_UP_BYTES + cached_bytes
+        try:
+            wait_until(lambda: IS_SANITIZED or resident_bytes(server) < allowed_bytes)
+        finally:
+            print(
+                f"{total_of(metrics, 'gradwire_calls_total'):.0f} calls, {kills} killed, {done}",
+                f"Resident MiB: {baseline_bytes // MIB} at the start, {busy_bytes // MIB} when busy, "
+                f"{resident_bytes(server) // MIB} at the end, "
+                f"with {cached_bytes / MIB:.0f} in caches",
+                sep="\n",
+            )
