@@ -101,7 +101,8 @@ def test_no_answer_is_wrong_and_all_memory_comes_back(tmp_path):
         finally:
             print(
                 f"{total_of(metrics, 'gradwire_calls_total'):.0f} calls, {kills} killed, {done}",
-                f"Resident MiB: {baseline_bytes // MIB} at the start, {busy_bytes // MIB} when busy, "
+                f"Resident MiB: {baseline_bytes // MIB} at the start, "
+                f"{busy_bytes // MIB} when busy, "
                 f"{resident_bytes(server) // MIB} at the end, "
                 f"with {cached_bytes / MIB:.0f} in caches",
                 sep="\n",
