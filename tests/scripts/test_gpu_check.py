@@ -1,7 +1,9 @@
+import argparse
 import os
 import select
 
 from gpu_check.jobs import Job, run_jobs
+from gpu_check.run import seconds_kept_for
 from gpu_check.summary import summarize_by_name
 
 
@@ -65,3 +67,11 @@ def test_a_job_leaves_no_process_behind(tmp_path):
     # The pipe hangs up once its last writer, the child, has gone.
     assert select.select([reader], [], [], 30)[0]
     os.close(reader)
+
+
+def test_time_is_kept_only_for_stages_that_have_jobs():
+    options = argparse.Namespace(minutes=7, stages=["pytest", "sets"], peers=None, simulated=False)
+    assert seconds_kept_for(["sets"], options) == 168
+    assert seconds_kept_for(options.stages, options) == 420
+    options.simulated = True
+    assert seconds_kept_for(["sets"], options) == 0

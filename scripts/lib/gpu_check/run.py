@@ -118,7 +118,7 @@ def sets_jobs(options: argparse.Namespace) -> list[Job]:
     return [Job("sets", command)] if has_pytorch else []
 
 
-# Each stage's jobs, and its share of the time. What a stage leaves goes to the later ones.
+# Each stage's jobs, and the share of the time that is kept for it.
 STAGES: dict[str, tuple[Callable[[argparse.Namespace], list[Job]], int]] = {
     "tests": (test_jobs, 5),
     "pytest": (pytest_jobs, 3),
@@ -128,12 +128,17 @@ STAGES: dict[str, tuple[Callable[[argparse.Namespace], list[Job]], int]] = {
 }
 
 
+def seconds_kept_for(stages: list[str], options: argparse.Namespace) -> float:
+    shares = sum(STAGES[stage][1] for stage in stages if STAGES[stage][0](options))
+    return float(options.minutes * 60 * shares / sum(STAGES[each][1] for each in options.stages))
+
+
 def parse_options() -> argparse.Namespace:
     programs = sorted(path.name for path in ROOT.glob("build/tests/bin/*"))
     parser = argparse.ArgumentParser("run", description=__doc__)
     add = parser.add_argument
     add("--stages", nargs="+", choices=STAGES, default=list(STAGES))
-    add("--minutes", type=float, default=8, help="the limit for the whole run (default: 8)")
+    add("--minutes", type=float, help="the limit for the whole run (default: 8, or 20 simulated)")
     add("--logs", type=Path, default=ROOT / "logs", metavar="FOLDER")
     add("--programs", nargs="+", choices=programs, default=programs)
     add("--filter", default="*", help="a GoogleTest filter, for the tests and the sanitizer")
@@ -146,6 +151,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if not 0 < options.sanitizer_share <= 1:
         parser.error("--sanitizer-share must be above 0, and at most 1")
+    if options.minutes is None:
+        options.minutes = 20 if options.simulated else 8
     options.logs = options.logs.resolve()
     return options
 
@@ -208,8 +215,7 @@ def main() -> int:
 
     rows: list[Row] = []
     for index, stage in enumerate(stages):
-        share = STAGES[stage][1] / sum(STAGES[later][1] for later in stages[index:])
-        limit_seconds = (deadline - time.monotonic()) * share
+        limit_seconds = deadline - time.monotonic() - seconds_kept_for(stages[index + 1 :], options)
         print(f"==> {stage}, within {limit_seconds:.0f} s", flush=True)
         jobs = run_stage(stage, options, limit_seconds)
         stage_rows = summarize_by_name(jobs)
