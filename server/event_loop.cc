@@ -7,6 +7,8 @@
 #include <exception>
 #include <utility>
 
+#include "absl/time/clock.h"
+
 namespace gradwire::server {
 namespace {
 
@@ -14,6 +16,8 @@ constexpr std::chrono::milliseconds kWatchInterval(1);
 // One call that blocks unexpectedly may be the first of a thousand.
 constexpr std::chrono::milliseconds kWaryTime(20);
 constexpr int kMostRestingThreads = 64;
+// A thread's cache in malloc keeps hundreds of pages from going back to the system.
+constexpr absl::Duration kLongestRest = absl::Seconds(1);
 // With fewer, the listeners would mostly wake one another.
 constexpr int kUsersPerListener = 4;
 // A client in a loop sends its next call within this, and waking a core costs more than that call.
@@ -115,7 +119,9 @@ bool EventLoop::Rest() {
   const absl::MutexLock lock(&mutex_);
   if (resting_ >= kMostRestingThreads) return false;
   ++resting_;
-  while (wake_ups_ == 0 && !is_ending_) wake_up_.Wait(&mutex_);
+  const absl::Time end = absl::Now() + kLongestRest;
+  while (wake_ups_ == 0 && !is_ending_ && !wake_up_.WaitWithDeadline(&mutex_, end)) {
+  }
   --resting_;
   if (wake_ups_ == 0) return false;
   --wake_ups_;

@@ -9,6 +9,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "core/engine/errors.h"
+#include "server/shrink.h"
 
 namespace gradwire::server {
 namespace {
@@ -257,6 +258,7 @@ void HandleTable::Sweep() {
     node.key() = term.deadline;
     term.place = terms_.insert(std::move(node));
   }
+  ShrinkIfMostlyEmpty(entries_);
 }
 
 HandleCounts HandleTable::counts() const {

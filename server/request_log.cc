@@ -9,6 +9,7 @@
 #include "absl/time/clock.h"
 #include "core/base/status.h"
 #include "core/engine/errors.h"
+#include "server/shrink.h"
 
 namespace gradwire::server {
 namespace {
@@ -100,6 +101,7 @@ void RequestLog::StopExpecting(const v1::RequestId& id) {
 void RequestLog::Sweep() {
   const absl::MutexLock lock(&mutex_);
   Trim();
+  ShrinkIfMostlyEmpty(entries_);
 }
 
 void RequestLog::ReadClock(v1::ServerClock& clock) const {

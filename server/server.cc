@@ -21,9 +21,9 @@
 namespace gradwire::server {
 namespace {
 
-// gRPC ends a thread that finishes a call while this many are waiting. Its default of 2 would start
-// a thread for nearly every call of concurrent clients.
-constexpr int kMaxIdleThreads = 64;
+// gRPC ends a thread that finishes a transfer or a health check while this many are waiting. Each
+// one that stays holds on to memory.
+constexpr int kMaxIdleThreads = 4;
 // A stream holds memory until it ends, so the server pings a silent client after this long, and
 // drops it if the answer takes as long again.
 constexpr int kKeepAliveMilliseconds = 60'000;

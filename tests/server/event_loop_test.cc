@@ -43,6 +43,25 @@ TEST_P(EventLoopTest, HandlersThatBlockWithoutWarningHoldUpNoOthers) {
   }
 }
 
+TEST_P(EventLoopTest, ThreadsThatAreNoLongerNeededEnd) {
+  constexpr int kCount = 40;
+  const auto all_are_running = std::make_shared<std::latch>(kCount + 1);
+  const auto alive = std::make_shared<int>();
+  EventLoop::Handler block = [all_are_running, alive](bool /*ok*/) {
+    thread_local const std::shared_ptr<int> kUntilTheThreadEnds = alive;
+    all_are_running->arrive_and_wait();
+  };
+  for (int i = 0; i < kCount; ++i) Post(block);
+  all_are_running->arrive_and_wait();
+  while (alive.use_count() > kCount / 4) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+
+  std::atomic<bool> was_handled = false;
+  EventLoop::Handler last = [&](bool ok) { was_handled = ok; };
+  Post(last);
+  loop_.reset();
+  EXPECT_TRUE(was_handled);
+}
+
 TEST_P(EventLoopTest, ItEndsOnlyAfterItsUsers) {
   std::optional<EventLoop::User> user(std::in_place, *loop_);
   std::atomic<bool> was_handled = false;
