@@ -22,9 +22,9 @@ target_compile_definitions(gradwire_highway INTERFACE
 gradwire_library(gradwire_cpu
   SOURCES batch.cc cpu_device.cc executable.cc gloo_communicator.cc gloo_lane.cc host.cc
           interpreter.cc lowering.cc matmul.cc prefetching.cc product_parts.cc program.cc
-          stage_builder.cc strands.cc strided_product.cc thread_pool.cc tiling.cc totals.cc view.cc
-          simd/conversions.cc simd/maps.cc simd/products.cc simd/reducers.cc simd/scalar_math.cc
-          simd/strand.cc
+          sparse_product.cc stage_builder.cc strands.cc strided_product.cc thread_pool.cc tiling.cc
+          totals.cc view.cc simd/conversions.cc simd/maps.cc simd/products.cc simd/reducers.cc
+          simd/scalar_math.cc simd/sparse_products.cc simd/strand.cc
   DEPS gradwire_device
   PRIVATE_DEPS gradwire_highway PkgConfig::SLEEF PkgConfig::OPENBLAS ${DNNL_LIBRARY}
                OpenMP::OpenMP_CXX Threads::Threads gloo
@@ -32,7 +32,8 @@ gradwire_library(gradwire_cpu
 
 # Highway includes each of these again for every instruction set.
 set_source_files_properties(simd/conversions.cc simd/maps.cc simd/products.cc simd/reducers.cc
-                            simd/strand.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+                            simd/sparse_products.cc simd/strand.cc
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # A value must have the same bits wherever it is computed, so the compiler may not fuse arithmetic.
 # Nothing reads floating-point flags or errno, and buffers are read as whatever type they now hold.

@@ -46,12 +46,13 @@ class StepRunner {
  public:
   // Without `threads`, every part runs on the caller.
   StepRunner(const Plan& plan, ThreadPool* threads, RunMemory memory, std::byte* scratch,
-             int64_t scratch_bytes)
+             int64_t scratch_bytes, std::byte* shortcut_scratch)
       : plan_(plan),
         threads_(threads),
         memory_(memory),
         scratch_(scratch),
-        scratch_bytes_(scratch_bytes) {}
+        scratch_bytes_(scratch_bytes),
+        shortcut_scratch_(shortcut_scratch) {}
 
   absl::Status operator()(const TileProgram& program) {
     GW_RETURN_IF_ERROR(RunKernelParts(program.tiling.parts(), [&](int part, std::byte* scratch) {
@@ -70,6 +71,12 @@ class StepRunner {
   }
 
   absl::Status operator()(const Matmul& matmul) {
+    if (const SparseProduct* shortcut = matmul.FindShortcut(memory_.buffers)) {
+      const absl::StatusOr<bool> is_done =
+          shortcut->Run(memory_.buffers, shortcut_scratch_,
+                        [&](int parts, ThreadPool::Task task) { return RunParts(parts, task); });
+      if (!is_done.ok() || *is_done) return is_done.status();
+    }
     return RunParts(matmul.parts(), [&](int part, int /*thread*/) {
       if (const absl::Status status = matmul.RunPart(part, memory_.buffers); !status.ok()) {
         job_.Fail(status);
@@ -116,12 +123,14 @@ class StepRunner {
   RunMemory memory_;
   std::byte* scratch_;
   int64_t scratch_bytes_;  // For each thread.
+  std::byte* shortcut_scratch_;
   SharedJob job_;
   absl::Mutex fault_mutex_;
 };
 
 // A run takes one block of memory for all but the outputs that stay. It holds, in this order: the
-// arena, the partials, the threads' scratch, the buffers' addresses, and what is in transit.
+// arena, the partials, the threads' scratch, the buffers' addresses, what is in transit, and last,
+// since it often stays untouched, the scratch of products' shortcuts.
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(Plan plan, Resources& resources) : plan_(std::move(plan)), resources_(resources) {
@@ -175,9 +184,10 @@ class CpuExecutable final : public Executable {
   }
 
   void AddStep(const MatmulCall& call) {
-    const Matmul matmul(call, resources_.threads.threads());
+    Matmul matmul(call, resources_.threads.threads());
     if (matmul.parts() > 1) shared_work_ += matmul.work();
-    steps_.emplace_back(matmul);
+    shortcut_bytes_ = std::max(shortcut_bytes_, matmul.shortcut_scratch_bytes());
+    steps_.emplace_back(std::move(matmul));
   }
 
   void AddStep(const StridedMatmul& call) {
@@ -245,9 +255,9 @@ class CpuExecutable final : public Executable {
         scratch_at + scratch_bytes_ * (threads != nullptr ? threads->threads() : 1);
     const int64_t transit_at =
         addresses_at + Aligned(Count(plan_.buffers) * int64_t{sizeof(std::byte*)});
-    GW_ASSIGN_OR_RETURN(
-        const BufferRef block,
-        resources_.memory.Allocate(transit_at + TransitBytes(arguments, residences)));
+    const int64_t shortcuts_at = transit_at + TransitBytes(arguments, residences);
+    GW_ASSIGN_OR_RETURN(const BufferRef block,
+                        resources_.memory.Allocate(shortcuts_at + shortcut_bytes_));
     GW_ASSIGN_OR_RETURN(std::vector<Result> results, AllocateResults(residences));
 
     std::byte* const base = DataOf(*block);
@@ -258,7 +268,7 @@ class CpuExecutable final : public Executable {
     }
 
     StepRunner runner(plan_, threads, {addresses, base + partials_at}, base + scratch_at,
-                      scratch_bytes_);
+                      scratch_bytes_, base + shortcuts_at);
     for (const LoadedStep& step : steps_) {
       ++stats.launches;
       GW_RETURN_IF_ERROR(std::visit(runner, step));
@@ -281,6 +291,7 @@ class CpuExecutable final : public Executable {
   std::vector<LoadedStep> steps_;
   double shared_work_ = 0;     // Of the steps that have several parts.
   int64_t scratch_bytes_ = 0;  // For each thread.
+  int64_t shortcut_bytes_ = 0;
   int64_t partials_bytes_ = 0;
   int64_t footprint_bytes_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <cblas.h>
 #include <dnnl.h>
 
+#include <algorithm>
 #include <array>
 
 #include "core/base/status.h"
@@ -107,6 +108,33 @@ void WarmUpMatmul() {
   const Matrix square{.buffer = 0, .row_stride = 2, .column_stride = 1};
   const Matmul matmul({.m = 2, .n = 2, .k = 2, .a = square, .b = square, .result = 1}, 1);
   matmul.RunPart(0, buffers.data()).IgnoreError();  // A real product will report it.
+}
+
+Matmul::Matmul(const MatmulCall& call, int threads)
+    : call_(call), parts_(call.batch, call.m, call.n, call.k, threads) {
+  for (const auto side : {SparseProduct::Side::kLeft, SparseProduct::Side::kRight}) {
+    if (const SparseProduct product(call, side, threads); product.can_pay())
+      shortcuts_.push_back(product);
+  }
+}
+
+const SparseProduct* Matmul::FindShortcut(std::byte* const* buffers) const {
+  const SparseProduct* best = nullptr;
+  double least_cost = 1;
+  for (const SparseProduct& shortcut : shortcuts_) {
+    const double cost = shortcut.EstimateCost(buffers);
+    if (cost >= least_cost) continue;
+    best = &shortcut;
+    least_cost = cost;
+  }
+  return best;
+}
+
+int64_t Matmul::shortcut_scratch_bytes() const {
+  int64_t size_bytes = 0;
+  for (const SparseProduct& each : shortcuts_)
+    size_bytes = std::max(size_bytes, each.scratch_bytes());
+  return size_bytes;
 }
 
 absl::Status Matmul::RunPart(int part, std::byte* const* buffers) const {

@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "core/compiler/plan.h"
 #include "core/cpu/product_parts.h"
+#include "core/cpu/sparse_product.h"
 
 namespace gradwire::cpu {
 
@@ -14,8 +17,7 @@ void WarmUpMatmul();
 // A matrix product cut into parts, each of which a library computes on one thread.
 class Matmul {
  public:
-  Matmul(const MatmulCall& call, int threads)
-      : call_(call), parts_(call.batch, call.m, call.n, call.k, threads) {}
+  Matmul(const MatmulCall& call, int threads);
 
   double work() const { return parts_.work(); }
   int parts() const { return parts_.count(); }
@@ -23,9 +25,14 @@ class Matmul {
   // `buffers` has an address for each of the plan's. Other parts may run at the same time.
   absl::Status RunPart(int part, std::byte* const* buffers) const;
 
+  // A faster way for the values that the factors now have, or null.
+  const SparseProduct* FindShortcut(std::byte* const* buffers) const;
+  int64_t shortcut_scratch_bytes() const;
+
  private:
   MatmulCall call_;
   ProductParts parts_;
+  std::vector<SparseProduct> shortcuts_;
 };
 
 }  // namespace gradwire::cpu
