@@ -44,7 +44,10 @@ def measure_crowds(workers: dict[str, Worker], seconds: float) -> dict[int, dict
 
 
 def measure_transfers(workers: dict[str, Worker], size_bytes: int) -> dict[str, dict[str, float]]:
-    """In GB/s, beside streams of the same chunks to a server that keeps nothing."""
+    """In GB/s, beside streams of the same chunks to a server that keeps nothing.
+
+    A download goes into the caller's memory, and a fresh one into memory that it must first get.
+    """
     replies: dict[str, list[Any]] = {GRADWIRE: [], EMPTY_RPC: []}
     for name in [*replies] * TRANSFER_TURNS:
         replies[name].append(workers[name].ask("transfer", bytes=size_bytes))
@@ -53,5 +56,5 @@ def measure_transfers(workers: dict[str, Worker], size_bytes: int) -> dict[str, 
             name: size_bytes / statistics.median(turn[f"{way}_ms"] for turn in turns) / 1e6
             for name, turns in replies.items()
         }
-        for way in ("upload", "download")
+        for way in ("upload", "download", "fresh_download")
     }

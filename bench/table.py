@@ -78,6 +78,7 @@ def service_lines(report: dict[str, Any]) -> list[str]:
         for count, it in report["clients"].items()
     ]
     return lines + [
-        f"{way}: {it[GRADWIRE]:.2f} GB/s, where a bare stream has {it[EMPTY_RPC]:.2f}"
+        f"{way.replace('_', ' ')}: {it[GRADWIRE]:.2f} GB/s, "
+        f"where a bare stream has {it[EMPTY_RPC]:.2f}"
         for way, it in report["transfers"].items()
     ]

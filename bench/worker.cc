@@ -152,15 +152,20 @@ class GradwireWorker {
     client::NamedTensors tensors;
     tensors.emplace_back(
         "x", client::Tensor(client::Dtype::kUint8, {size_bytes}, std::string(size_bytes, 1)));
+    std::string own(size_bytes, 0);
     Stopwatch stopwatch;
     GW_ASSIGN_OR_RETURN(const client::Parameters params, client_.CreateParameters(tensors));
     const double upload_ms = stopwatch.Lap() * 1e3;
-    GW_ASSIGN_OR_RETURN(const client::TensorMap fetched, params.Fetch());
+    GW_RETURN_IF_ERROR(params.FetchInto({{"x", {client::Dtype::kUint8, own.data(), own.size()}}}));
     const double download_ms = stopwatch.Lap() * 1e3;
-    if (fetched.at("x").bytes() != tensors[0].second.bytes()) {
+    GW_ASSIGN_OR_RETURN(const client::TensorMap fetched, params.Fetch());
+    const double fresh_download_ms = stopwatch.Lap() * 1e3;
+    if (own != tensors[0].second.bytes() || own != fetched.at("x").bytes()) {
       return absl::DataLossError("a tensor came back changed");
     }
-    return Json{{"upload_ms", upload_ms}, {"download_ms", download_ms}};
+    return Json{{"upload_ms", upload_ms},
+                {"download_ms", download_ms},
+                {"fresh_download_ms", fresh_download_ms}};
   }
 
   std::string address_;
@@ -184,7 +189,9 @@ absl::StatusOr<Json> AnswerForEmptyServer(const EmptyServer& server, bool stream
   GW_RETURN_IF_ERROR(server.Upload(request.at("bytes")));
   const double upload_ms = stopwatch.Lap() * 1e3;
   GW_RETURN_IF_ERROR(server.Download(request.at("bytes")));
-  return Json{{"upload_ms", upload_ms}, {"download_ms", stopwatch.Lap() * 1e3}};
+  const double download_ms = stopwatch.Lap() * 1e3;
+  return Json{
+      {"upload_ms", upload_ms}, {"download_ms", download_ms}, {"fresh_download_ms", download_ms}};
 }
 
 absl::StatusOr<Handler> MakeWorker(const std::string& target) {

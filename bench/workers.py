@@ -7,7 +7,7 @@ answer (folder)                                -> files, which it puts in that f
 time (seconds, min_calls)                      -> call_ms; for Gradwire also compute_ms, launches
 measure_limits (size, count), for a peer       -> gflop_per_s, gb_per_s
 crowd (clients, warm_up_seconds, seconds)      -> call_ms, seconds; not for a peer
-transfer (bytes), also for the empty server    -> upload_ms, download_ms
+transfer (bytes), also for the empty server    -> upload_ms, download_ms, fresh_download_ms
 
 A worker that fails says why on standard error, and exits.
 """

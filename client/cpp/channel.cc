@@ -6,14 +6,17 @@
 #include <fstream>
 #include <sstream>
 #include <utility>
+#include <vector>
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "client/cpp/status.h"
 #include "google/protobuf/empty.pb.h"
+#include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/wrappers.pb.h"
 #include "gradwire/v1/errors.pb.h"
 #include "gradwire/v1/service.grpc.pb.h"
@@ -92,6 +95,18 @@ absl::Status Translate(const grpc::Status& status, const std::string& address) {
                              address, ": ", status.error_message())};
 }
 
+std::string MethodOf(const Message& request) {
+  return absl::StrCat("/", v1::GradwireService::service_full_name(), "/",
+                      absl::StripSuffix(request.GetDescriptor()->name(), "Request"));
+}
+
+// Whether the queue's one operation succeeded.
+bool AwaitOperation(grpc::CompletionQueue& queue) {
+  void* tag = nullptr;
+  bool has_succeeded = false;
+  return queue.Next(&tag, &has_succeeded) && has_succeeded;
+}
+
 grpc::Status CallUnary(const std::shared_ptr<grpc::Channel>& channel, const std::string& method,
                        const Message& request, Message& response, Context&& context) {
   grpc::CompletionQueue queue;
@@ -100,10 +115,40 @@ grpc::Status CallUnary(const std::shared_ptr<grpc::Channel>& channel, const std:
   grpc::Status status;
   call->StartCall();
   call->Finish(&response, &status, &status);
-  void* tag = nullptr;
-  bool completed = false;
-  queue.Next(&tag, &completed);
+  AwaitOperation(queue);
   return status;
+}
+
+// Cuts the field's tag and length off a message that is nothing but a chunk.
+bool StripToChunk(std::vector<absl::string_view>& pieces, size_t message_bytes) {
+  constexpr uint32_t kLengthDelimited = 2;
+  if (pieces.empty()) return false;
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(pieces[0].data()),
+                                               static_cast<int>(pieces[0].size()));
+  uint64_t chunk_bytes = 0;
+  if (input.ReadTag() != (v1::DownloadResponse::kChunkFieldNumber << 3 | kLengthDelimited) ||
+      !input.ReadVarint64(&chunk_bytes) || chunk_bytes != message_bytes - input.CurrentPosition()) {
+    return false;
+  }
+  pieces[0].remove_prefix(input.CurrentPosition());
+  return true;
+}
+
+// Parsing a chunk would copy it once more.
+absl::Status Deliver(grpc::ByteBuffer& bytes, DownloadReceiver& receiver) {
+  std::vector<grpc::Slice> slices;
+  if (!bytes.Dump(&slices).ok()) return absl::DataLossError("a download's message is unreadable");
+  std::vector<absl::string_view> pieces;
+  pieces.reserve(slices.size());
+  for (const grpc::Slice& slice : slices)
+    pieces.emplace_back(reinterpret_cast<const char*>(slice.begin()), slice.size());
+  if (StripToChunk(pieces, bytes.Length())) return receiver.ReceiveChunk(pieces);
+
+  v1::DownloadResponse message;
+  if (!message.ParseFromString(absl::StrJoin(pieces, "")))
+    return absl::DataLossError("a download's message is no DownloadResponse");
+  if (message.has_header()) receiver.ReceiveHeader(message.header());
+  return message.has_chunk() ? receiver.ReceiveChunk({message.chunk()}) : absl::OkStatus();
 }
 
 template <typename Request, typename Response>
@@ -157,11 +202,9 @@ absl::StatusOr<Channel> Channel::Open(std::string address, const Credentials& cr
 }
 
 absl::Status Channel::Call(const Message& request, Message& response, absl::Time deadline) const {
-  const std::string method =
-      absl::StrCat("/", v1::GradwireService::service_full_name(), "/",
-                   absl::StripSuffix(request.GetDescriptor()->name(), "Request"));
-  return Translate(CallUnary(channel_, method, request, response, {deadline, authorization_}),
-                   address_);
+  return Translate(
+      CallUnary(channel_, MethodOf(request), request, response, {deadline, authorization_}),
+      address_);
 }
 
 absl::Status Channel::Upload(absl::FunctionRef<void(UploadWriter)> send,
@@ -174,14 +217,29 @@ absl::Status Channel::Upload(absl::FunctionRef<void(UploadWriter)> send,
   return Translate(writer->Finish(), address_);
 }
 
-absl::Status Channel::Download(const v1::DownloadRequest& request,
-                               absl::FunctionRef<void(const v1::DownloadResponse&)> receive,
+absl::Status Channel::Download(const v1::DownloadRequest& request, DownloadReceiver& receiver,
                                absl::Time deadline) const {
-  Stub stub(channel_);
   Context context(deadline, authorization_);
-  const auto reader = stub.Download(&context, request);
-  for (v1::DownloadResponse message; reader->Read(&message);) receive(message);
-  return Translate(reader->Finish(), address_);
+  grpc::CompletionQueue queue;
+  const auto call = grpc::TemplatedGenericStub<Message, grpc::ByteBuffer>(channel_).PrepareCall(
+      &context, MethodOf(request), &queue);
+  call->StartCall(&queue);
+  bool is_open = AwaitOperation(queue);
+  if (is_open) {
+    call->WriteLast(request, {}, &queue);
+    is_open = AwaitOperation(queue);
+  }
+  absl::Status refusal;
+  for (grpc::ByteBuffer message; is_open && refusal.ok();) {
+    call->Read(&message, &queue);
+    is_open = AwaitOperation(queue);
+    if (is_open) refusal = Deliver(message, receiver);
+  }
+  if (!refusal.ok()) context.TryCancel();
+  grpc::Status status;
+  call->Finish(&status, &queue);
+  AwaitOperation(queue);
+  return refusal.ok() ? Translate(status, address_) : refusal;
 }
 
 std::unique_ptr<StreamCall> Channel::StartStream() const {

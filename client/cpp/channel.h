@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "absl/types/span.h"
 #include "gradwire/credentials.h"
 
 namespace google::protobuf {
@@ -18,8 +19,8 @@ class Channel;
 }
 
 namespace gradwire::v1 {
+class DownloadHeader;
 class DownloadRequest;
-class DownloadResponse;
 class ImportOnnxRequest;
 class ImportOnnxResponse;
 class RunStreamRequest;
@@ -48,6 +49,15 @@ class TwoWayCall {
 using StreamCall = TwoWayCall<v1::RunStreamRequest, v1::RunStreamResponse>;
 using ImportCall = TwoWayCall<v1::ImportOnnxRequest, v1::ImportOnnxResponse>;
 
+class DownloadReceiver {
+ public:
+  virtual ~DownloadReceiver() = default;
+
+  virtual void ReceiveHeader(const v1::DownloadHeader& header) = 0;
+  // In the pieces in which it arrived. A failure ends the call.
+  virtual absl::Status ReceiveChunk(absl::Span<const absl::string_view> pieces) = 0;
+};
+
 // Makes single attempts at calls to one server. Thread-safe.
 class Channel {
  public:
@@ -63,8 +73,7 @@ class Channel {
   absl::Status Upload(absl::FunctionRef<void(UploadWriter)> send, v1::UploadResponse& response,
                       absl::Time deadline) const;
 
-  absl::Status Download(const v1::DownloadRequest& request,
-                        absl::FunctionRef<void(const v1::DownloadResponse&)> receive,
+  absl::Status Download(const v1::DownloadRequest& request, DownloadReceiver& receiver,
                         absl::Time deadline) const;
 
   std::unique_ptr<StreamCall> StartStream() const;

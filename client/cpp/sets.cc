@@ -149,6 +149,10 @@ absl::StatusOr<GradientEntries> GradientSet::FetchSparse(const Names& names) con
   return FetchGradients(*this, names, /*sparse=*/true);
 }
 
+absl::StatusOr<Names> GradientSet::FetchInto(const Destinations& destinations) const {
+  return DownloadInto(*this, destinations);
+}
+
 absl::StatusOr<Contributions> GradientSet::Describe() const {
   ASSIGN_OR_RETURN(const v1::DescribeResponse response, DescribeHandle(*this));
   return Decode(response.gradients().contributions());
@@ -160,6 +164,10 @@ absl::StatusOr<TensorMap> Parameters::Fetch(const Names& names) const {
   ASSIGN_OR_RETURN(const GradientEntries entries, ReadOrDownload<v1::ReadParametersResponse>(
                                                       request, *this, names, /*sparse=*/false));
   return ToTensors(entries);
+}
+
+absl::Status Parameters::FetchInto(const Destinations& destinations) const {
+  return DownloadInto(*this, destinations).status();
 }
 
 absl::StatusOr<ParametersInfo> Parameters::Describe() const {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
-#include <memory>
 #include <utility>
 #include <vector>
 
@@ -11,7 +9,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/cpp/connection.h"
-#include "client/cpp/fresh_memory.h"
 #include "client/cpp/reference.h"
 #include "client/cpp/wire.h"
 #include "gradwire/client.h"
@@ -19,13 +16,6 @@
 
 namespace gradwire::client {
 namespace {
-
-// It wraps round for a shape that the server refuses anyway.
-size_t SizeBytes(Dtype dtype, const Shape& shape) {
-  size_t size_bytes = ElementBytes(dtype);
-  for (const int64_t extent : shape) size_bytes *= static_cast<size_t>(extent);
-  return size_bytes;
-}
 
 size_t WireBytes(const std::string& name, const Tensor& tensor) {
   constexpr size_t kOverheadBytes = 64;
@@ -67,99 +57,13 @@ void WriteChunks(const Connection& connection, const NamedTensors& tensors,
   if (!chunk.empty()) flush();
 }
 
-// Puts the messages of one download together.
-class Assembly {
- public:
-  void Receive(const v1::DownloadResponse& message) {
-    for (const v1::TensorHeader& header : message.header().tensors()) Expect(header);
-    if (progress_.done_bytes == 0 && !message.chunk().empty()) ReserveParts();
-    progress_.done_bytes += std::ssize(message.chunk());
-    for (absl::string_view rest = message.chunk(); !rest.empty();) {
-      if (next_ == parts_.size()) {
-        has_excess_ = true;
-        return;
-      }
-      rest.remove_prefix(parts_[next_].Append(rest));
-      if (parts_[next_].full()) ++next_;
-    }
-  }
-
-  const Progress& progress() const { return progress_; }
-
-  absl::StatusOr<GradientEntries> Finish() && {
-    if (has_excess_ || !std::all_of(parts_.begin(), parts_.end(), std::mem_fn(&Part::full))) {
-      return absl::DataLossError("the downloaded bytes don't match their tensors");
-    }
-    GradientEntries entries;
-    auto part = parts_.begin();
-    const auto take = [&] { return (part++)->TakeTensor(); };
-    for (const v1::TensorHeader& header : headers_) {
-      auto& entry = entries[header.name()];
-      if (header.absent()) continue;
-      if (header.has_row_count()) {
-        entry = SparseRows{.rows = take(), .values = take()};
-      } else {
-        entry = take();
-      }
-    }
-    return entries;
-  }
-
- private:
-  // The elements of one tensor.
-  struct Part {
-    bool full() const { return bytes.size() == SizeBytes(dtype, shape); }
-
-    // Returns how many of them it needed.
-    size_t Append(absl::string_view more) {
-      const size_t size_bytes = SizeBytes(dtype, shape);
-      const size_t count = std::min(more.size(), size_bytes - bytes.size());
-      bytes.append(more.data(), count);
-      return count;
-    }
-
-    Tensor TakeTensor() { return {dtype, std::move(shape), std::move(bytes)}; }
-
-    Dtype dtype;
-    Shape shape;
-    std::string bytes;
-  };
-
-  void Expect(const v1::TensorHeader& header) {
-    headers_.push_back(header);
-    if (header.absent()) return;
-    Shape shape(header.shape().begin(), header.shape().end());
-    if (header.has_row_count()) {
-      AddPart(Dtype::kInt64, {header.row_count()});
-      if (!shape.empty()) shape.front() = header.row_count();
-    }
-    AddPart(static_cast<Dtype>(header.dtype()), std::move(shape));
-  }
-
-  void AddPart(Dtype dtype, Shape shape) {
-    progress_.total_bytes += static_cast<int64_t>(SizeBytes(dtype, shape));
-    parts_.push_back({dtype, std::move(shape)});
-  }
-
-  void ReserveParts() {
-    std::vector<absl::Span<char>> blocks;
-    blocks.reserve(parts_.size());
-    for (Part& part : parts_) {
-      part.bytes.reserve(SizeBytes(part.dtype, part.shape));
-      blocks.emplace_back(part.bytes.data(), part.bytes.capacity());
-    }
-    preparation_ = PrepareForFilling(std::move(blocks));
-  }
-
-  std::vector<v1::TensorHeader> headers_;
-  std::vector<Part> parts_;
-  Progress progress_;
-  size_t next_ = 0;
-  bool has_excess_ = false;
-  std::jthread preparation_;  // Of the parts' memory, so it ends before they do.
-};
-
 }  // namespace
+
+size_t SizeBytes(Dtype dtype, const Shape& shape) {
+  size_t size_bytes = ElementBytes(dtype);
+  for (const int64_t extent : shape) size_bytes *= static_cast<size_t>(extent);
+  return size_bytes;
+}
 
 size_t WireBytes(const NamedTensors& tensors) {
   size_t total = 0;
@@ -215,25 +119,6 @@ bool NeedsSendingAhead(const Bindings& first, const Bindings& second) {
     }
   }
   return total > kInlineBytes;
-}
-
-absl::StatusOr<GradientEntries> Download(const Set& set, const Names& names, bool sparse) {
-  v1::DownloadRequest request;
-  request.set_set(set.id());
-  Encode(names, *request.mutable_names());
-  request.set_sparse(sparse);
-
-  Connection& connection = ConnectionOf(set);
-  std::optional<Assembly> assembly;
-  const auto receive = [&](const v1::DownloadResponse& message) {
-    assembly->Receive(message);
-    if (message.has_chunk()) connection.Report(assembly->progress());
-  };
-  RETURN_IF_ERROR(connection.Send(request, Effect::kReads, [&](absl::Time deadline) {
-    assembly.emplace();
-    return connection.channel().Download(request, receive, deadline);
-  }));
-  return std::move(assembly.value()).Finish();
 }
 
 }  // namespace gradwire::client

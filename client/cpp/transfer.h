@@ -21,6 +21,9 @@ inline constexpr size_t kInlineBytes = kMessageBytes - (size_t{256} << 10);
 // Of the bytes in one message of an upload.
 inline constexpr size_t kChunkBytes = size_t{1} << 20;
 
+// It wraps round for a shape that the server refuses anyway.
+size_t SizeBytes(Dtype dtype, const Shape& shape);
+
 // At least what the tensors take in a message.
 size_t WireBytes(const NamedTensors& tensors);
 
@@ -37,5 +40,8 @@ bool NeedsSendingAhead(const Bindings& first, const Bindings& second = {});
 
 // With `sparse`, an entry that the server holds by rows comes that way.
 absl::StatusOr<GradientEntries> Download(const Set& set, const Names& names, bool sparse);
+
+// Returns the names of the absent entries.
+absl::StatusOr<Names> DownloadInto(const Set& set, const Destinations& destinations);
 
 }  // namespace gradwire::client

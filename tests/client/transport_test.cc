@@ -136,6 +136,54 @@ TEST_F(LargeTest, BrokenTransfersStartAgain) {
   EXPECT_EQ(HandleCount(), handle_count + 2);
 }
 
+TEST_F(LargeTest, FetchIntoFillsTheCallersMemoryEvenAfterABreak) {
+  const Tensor half(Dtype::kBFloat16, {2}, "abcd");
+  const Parameters set =
+      client_
+          .CreateParameters(
+              {{"w", large_}, {"empty", Vector({})}, {"skipped", large_}, {"h", half}})
+          .value();
+  std::vector<float> w(large_.shape()[0]);
+  std::string h = "....";
+  proxy_.BreakAfter(3 << 20);
+  ASSERT_OK(set.FetchInto({{"w", absl::MakeSpan(w)},
+                           {"empty", absl::Span<float>()},
+                           {"h", {Dtype::kBFloat16, h.data(), h.size()}}}));
+  EXPECT_EQ(proxy_.counts().breaks, 1);
+  EXPECT_TRUE(Same(Vector(w), large_));
+  EXPECT_EQ(h, "abcd");
+  ASSERT_OK(set.FetchInto({}));
+}
+
+TEST_F(LargeTest, FetchIntoWritesNothingUnlessAllDestinationsFit) {
+  const Parameters set = client_.CreateParameters({{"a", Vector({1, 2})}, {"w", large_}}).value();
+  std::vector<float> a = {7, 7};
+  std::vector<float> short_w(5);
+  std::vector<int32_t> integer_w(large_.shape()[0]);
+  const auto fetch = [&](const std::string& name, const Destination& destination) {
+    return std::string(set.FetchInto({{"a", absl::MakeSpan(a)}, {name, destination}}).message());
+  };
+  EXPECT_EQ(
+      fetch("w", absl::MakeSpan(short_w)),
+      "'w' is float32[1200001], in 4800004 bytes, but its destination has 20 bytes of float32");
+  EXPECT_THAT(fetch("w", absl::MakeSpan(integer_w)), testing::HasSubstr("4800004 bytes of int32"));
+  EXPECT_THAT(fetch("*", absl::MakeSpan(short_w)), testing::HasSubstr("'w' has no destination"));
+  EXPECT_THAT(fetch("missing", absl::MakeSpan(short_w)), testing::HasSubstr("'missing'"));
+  EXPECT_THAT(a, ElementsAre(7, 7));
+}
+
+TEST_F(LargeTest, FetchIntoNamesAbsentGradientsAndWidensSparseOnes) {
+  const Parameters set = client_.InitializeParameters("t = zeros((3, 1))\nb = zeros(1)").value();
+  const Bindings inputs = {{"i", Tensor::Of<int64_t>({1}, {1})}};
+  const GradientSet g = client_.Gradient("loss = sum(t[i])", set, inputs).value().grads.at(0);
+  std::vector<float> t = {7, 7, 7};
+  std::vector<float> b = {7};
+  EXPECT_THAT(g.FetchInto({{"t", absl::MakeSpan(t)}, {"b", absl::MakeSpan(b)}}).value(),
+              ElementsAre("b"));
+  EXPECT_THAT(t, ElementsAre(0, 1, 0));
+  EXPECT_THAT(b, ElementsAre(7));
+}
+
 TEST_F(LargeTest, SizesThatOnlyAddUpAreRefused) {
   const Tensor too_long(Dtype::kFloat32, {1}, std::string(8, 0));
   const Tensor too_short(Dtype::kFloat32, {2}, std::string(4, 0));

@@ -92,6 +92,8 @@ class GradientSet : public Set {
   // The weighted sums. The second leaves sparse entries sparse, with ascending int64 rows.
   absl::StatusOr<GradientMap> Fetch(const Names& names = {}) const;
   absl::StatusOr<GradientEntries> FetchSparse(const Names& names = {}) const;
+  // As Parameters::FetchInto. Returns the names of the absent entries, and leaves their memory be.
+  absl::StatusOr<Names> FetchInto(const Destinations& destinations) const;
 
   absl::StatusOr<Contributions> Describe() const;
 };
@@ -124,6 +126,9 @@ class Parameters : public Set {
 
   // The values, all of one version.
   absl::StatusOr<TensorMap> Fetch(const Names& names = {}) const;
+  // The same into memory that is already there, which is faster for large tensors. Nothing is
+  // written if a dtype or a size is wrong, but a connection that is lost may leave part written.
+  absl::Status FetchInto(const Destinations& destinations) const;
   absl::StatusOr<ParametersInfo> Describe() const;
 
   // A copy on the device, shared if it has a name. Its parameters are other ones.

@@ -100,6 +100,21 @@ struct SparseRows {
 // As GradientMap, but an entry may be sparse. std::monostate means absent.
 using GradientEntries = std::map<std::string, std::variant<std::monostate, Tensor, SparseRows>>;
 
+// Memory of the caller's that receives one tensor's elements, row-major.
+struct Destination {
+  template <typename T>
+  Destination(absl::Span<T> elements)
+      : Destination(DtypeOf<T>(), elements.data(), elements.size() * sizeof(T)) {}
+  // This is the way to receive a 16-bit tensor.
+  Destination(Dtype element_type, void* start, size_t size_bytes)
+      : dtype(element_type), bytes(static_cast<char*>(start), size_bytes) {}
+
+  Dtype dtype;
+  absl::Span<char> bytes;
+};
+
+using Destinations = std::map<std::string, Destination>;
+
 // Names of tensors. Where a call picks from a set, they may be patterns with `*` and `?`, and none
 // means all.
 using Names = std::vector<std::string>;
