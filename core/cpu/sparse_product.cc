@@ -17,6 +17,8 @@ namespace {
 constexpr int64_t kSparseBlockRows = 256;
 constexpr int64_t kSparseBlockDepth = 1024;
 constexpr int64_t kMinSparseBlockRows = 64;
+constexpr int64_t kMinSparseBlockDepth = 128;
+constexpr int64_t kNegligibleScratchBytes = 2 << 20;
 constexpr int64_t kSparseAlignment = 16;
 constexpr int64_t kSparsePartsPerThread = 4;
 // Below this many multiplications, the sample alone would be felt.
@@ -28,19 +30,22 @@ constexpr double kVisitCost = 0.1;  // Also of a multiplication that is left out
 constexpr double kPackCost = 14;
 constexpr double kPrepareCost = 24;
 constexpr double kResultCost = 14;
+constexpr double kTransposedResultCost = 36;
 
-// The share of nonzero elements in short runs that are spread evenly, but fall into step with no
-// period of the rows or columns.
+// Places that are spread evenly over `size`, but fall into step with no period of the data. The
+// steps are irrational fractions of 2^32.
+int64_t ScatteredPlace(int64_t number, uint32_t step, int64_t size) {
+  return int64_t{static_cast<uint32_t>(number) * step} * size >> 32;
+}
+
+// The share of nonzero elements in some short runs.
 double SampleDensity(const Grid<const float>& grid, int64_t first_run, int64_t runs) {
   if (grid.column_stride != 1) return SampleDensity(grid.Transposed(), first_run, runs);
   const int64_t length = std::min<int64_t>(grid.columns, 16);
   int64_t nonzeros = 0;
   for (int64_t run = first_run; run < first_run + runs; ++run) {
-    const auto place = [&](uint32_t step, int64_t size) {
-      return int64_t{static_cast<uint32_t>(run) * step} * size >> 32;
-    };
-    const float* first =
-        grid.At(place(0xC13FA9A9, grid.rows), place(0x91E10DA5, grid.columns - length + 1));
+    const float* first = grid.At(ScatteredPlace(run, 0xC13FA9A9, grid.rows),
+                                 ScatteredPlace(run, 0x91E10DA5, grid.columns - length + 1));
     nonzeros += length - std::count(first, first + length, 0.0F);
   }
   return static_cast<double>(nonzeros) / static_cast<double>(runs * length);
@@ -58,7 +63,6 @@ SparseProduct::SparseProduct(const MatmulCall& call, Side side, int threads)
     return;
   }
   panels_ = static_cast<int>(CeilDiv(columns, routines_->panel_columns));
-  rounds_ = static_cast<int>(CeilDiv(call.k, kSparseBlockDepth));
   row_parts_ = static_cast<int>(
       std::max(CeilDiv(rows, kSparseBlockRows),
                std::min(CeilDiv(threads, call.batch * panels_), rows / kMinSparseBlockRows)));
@@ -69,16 +73,32 @@ SparseProduct::SparseProduct(const MatmulCall& call, Side side, int threads)
         std::min<int64_t>(panels_, CeilDiv(kSparsePartsPerThread * threads, blocks)));
   }
 
+  if (!FitScratch(rows)) return;
+
   const auto cost_of = [](double cost, int64_t repeats, int64_t uses) {
     return cost * static_cast<double>(repeats) / static_cast<double>(uses);
   };
   fixed_cost_ = kVisitCost + cost_of(kPackCost, row_parts_, rows) +
                 cost_of(kPrepareCost, std::min(column_parts_, threads), columns) +
-                cost_of(kResultCost, rounds_, call.k);
-  const int64_t most_rows = std::min(kSparseBlockRows, RoundUp(rows, kSparseAlignment));
-  const int64_t most_depth = std::min(kSparseBlockDepth, call.k);
-  scratch_bytes_ =
-      threads * RoundUp(routines_->scratch_bytes(most_rows, most_depth), kBufferAlignment);
+                cost_of(side == Side::kLeft ? kResultCost : kTransposedResultCost, rounds_, call.k);
+}
+
+// Every run pays for the scratch, used or not, so it is kept within the size of the matrices.
+bool SparseProduct::FitScratch(int64_t rows) {
+  const int64_t elements = call_.m * call_.k + call_.k * call_.n + call_.m * call_.n;
+  const int64_t most_bytes =
+      std::max(call_.batch * elements * int64_t{sizeof(float)}, kNegligibleScratchBytes);
+  const auto largest_share = [](int64_t total, int parts) {
+    return CeilDiv(CeilDiv(total, kSparseAlignment), parts) * kSparseAlignment;
+  };
+  for (int64_t depth = kSparseBlockDepth; depth >= kMinSparseBlockDepth; depth /= 2) {
+    rounds_ = static_cast<int>(CeilDiv(call_.k, depth));
+    const int64_t each_bytes =
+        routines_->scratch_bytes(largest_share(rows, row_parts_), largest_share(call_.k, rounds_));
+    scratch_bytes_ = threads_ * RoundUp(each_bytes, kBufferAlignment);
+    if (scratch_bytes_ <= most_bytes) return true;
+  }
+  return false;
 }
 
 SparseProduct::Operands SparseProduct::OperandsOf(std::byte* const* buffers, int64_t batch) const {
@@ -101,7 +121,8 @@ double SparseProduct::EstimateCost(std::byte* const* buffers) const {
   constexpr int kRunsEach = 8;
   double density = 0;
   for (int i = 0; i < kSamples && fixed_cost_ + kMultiplyCost * density < 1; ++i) {
-    const Grid<const float> left = OperandsOf(buffers, call_.batch * i / kSamples).left;
+    const Grid<const float> left =
+        OperandsOf(buffers, ScatteredPlace(i, 0x9E3779B9, call_.batch)).left;
     density += SampleDensity(left, int64_t{i} * kRunsEach, kRunsEach) / kSamples;
   }
   return fixed_cost_ + kMultiplyCost * density;

@@ -41,6 +41,7 @@ class SparseProduct {
     Grid<float> result;
   };
 
+  bool FitScratch(int64_t rows);
   Operands OperandsOf(std::byte* const* buffers, int64_t batch) const;
   bool MultiplyPanels(const Operands& block, int column_part, bool adds, std::byte* scratch) const;
 

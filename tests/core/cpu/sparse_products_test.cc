@@ -5,6 +5,7 @@
 #include <limits>
 #include <random>
 
+#include "absl/algorithm/container.h"
 #include "core/cpu/cpu_device.h"
 #include "core/cpu/matmul.h"
 #include "tests/core/cpu/targets.h"
@@ -87,8 +88,8 @@ class ExactProduct {
 TEST_P(SparseProductTest, EveryLayoutTailAndSplitGivesTheLibrarysResult) {
   int count = 0;
   for (const Shape& bmkn :
-       {Shape{1, 257, 129, 259}, Shape{1, 131, 1031, 145}, Shape{2, 256, 128, 256},
-        Shape{1, 601, 63, 230}, Shape{1, 97, 2100, 111}}) {
+       {Shape{1, 257, 257, 259}, Shape{1, 131, 1031, 145}, Shape{2, 256, 256, 256},
+        Shape{1, 601, 255, 230}, Shape{1, 97, 2100, 111}}) {
     for (int layout = 0; layout < 4; ++layout) {
       for (const Side side : {Side::kLeft, Side::kRight}) {
         const int threads = bmkn[1] > 200 ? 1 + count % 3 : 1;
@@ -133,6 +134,30 @@ TEST_P(SparseProductTest, AZeroTimesInfinityIsStillNan) {
                               {"w", random.Tensor(DType::kFloat32, {256, 256}, -0.1, 0.1)}},
                   .outputs = {"y"}}))
         << text;
+  }
+}
+
+// The library sums in another order, so the last bits tell the two apart.
+TEST_P(SparseProductTest, TheDeviceTakesTheShortcut) {
+  ExactProduct product({1, 256, 256, 256}, 0, Side::kLeft, 0.2);
+  test::Call call = {.text = "y = a @ b", .outputs = {"y"}};
+  for (const auto& [name, matrix] : {std::pair("a", product.call().a), {"b", product.call().b}}) {
+    std::vector<double> values;
+    for (int i = 0; i < 256 * 256; ++i)
+      values.push_back(product.At(matrix, 0, i / 256, i % 256) /= 7);
+    call.tensors.emplace(name, HostTensor::FromDoubles({DType::kFloat32, {256, 256}}, values));
+  }
+  const std::vector<double> found =
+      test::RunOnDevice(*OpenCpuDevice({.threads = 1}), call).value().outputs.at("y").ToDoubles();
+  const bool has_shortcut = product.Run(Side::kLeft, 1);
+  EXPECT_EQ(absl::c_equal(found, product.result()), has_shortcut);
+  EXPECT_NE(absl::c_equal(found, product.LibraryResult()), has_shortcut);
+}
+
+TEST(SparseScratchTest, ItNeverOutgrowsTheMatricesOnManyThreads) {
+  for (const int threads : {2, 16, 64, 256}) {
+    const Matmul matmul({.m = 4096, .n = 1024, .k = 1024}, threads);
+    EXPECT_LE(matmul.shortcut_scratch_bytes(), 36 << 20) << threads;
   }
 }
 
