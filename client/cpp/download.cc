@@ -65,7 +65,8 @@ absl::StatusOr<const Destination*> FindDestination(const v1::TensorHeader& heade
                    "INVALID_TENSOR");
   };
   const auto found = destinations.find(header.name());
-  if (found == destinations.end()) return refusal("has no destination: a pattern cannot be one");
+  if (found == destinations.end())
+    return refusal("has no destination: each needs its own name, not a pattern");
   const Destination& destination = found->second;
   const auto dtype = static_cast<Dtype>(header.dtype());
   const size_t size_bytes = SizeBytes(dtype, {header.shape().begin(), header.shape().end()});
@@ -131,6 +132,10 @@ class Assembly final : public DownloadReceiver {
     if (prepared_headers_) return absl::OkStatus();
     prepared_headers_ = headers_.size();
     for (const v1::TensorHeader& header : headers_) RETURN_IF_ERROR(AddPartsOf(header));
+    if (destinations_ != nullptr && destinations_->size() != headers_.size()) {
+      return Failure(absl::StatusCode::kInvalidArgument,
+                     "a destination needs a tensor's own name, not a pattern", "INVALID_TENSOR");
+    }
     std::vector<absl::Span<char>> blocks;
     blocks.reserve(parts_.size());
     for (Part& part : parts_) {

@@ -168,6 +168,7 @@ TEST_F(LargeTest, FetchIntoWritesNothingUnlessAllDestinationsFit) {
       "'w' is float32[1200001], in 4800004 bytes, but its destination has 20 bytes of float32");
   EXPECT_THAT(fetch("w", absl::MakeSpan(integer_w)), testing::HasSubstr("4800004 bytes of int32"));
   EXPECT_THAT(fetch("*", absl::MakeSpan(short_w)), testing::HasSubstr("'w' has no destination"));
+  EXPECT_THAT(fetch("a*", absl::MakeSpan(short_w)), testing::HasSubstr("not a pattern"));
   EXPECT_THAT(fetch("missing", absl::MakeSpan(short_w)), testing::HasSubstr("'missing'"));
   EXPECT_THAT(a, ElementsAre(7, 7));
 }

@@ -53,7 +53,9 @@ TEST_P(EventLoopTest, ThreadsThatAreNoLongerNeededEnd) {
   };
   for (int i = 0; i < kCount; ++i) Post(block);
   all_are_running->arrive_and_wait();
-  while (alive.use_count() > kCount / 4) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  for (int i = 0; i < 6000 && alive.use_count() > kCount / 4; ++i)
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_LE(alive.use_count(), kCount / 4);
 
   std::atomic<bool> was_handled = false;
   EventLoop::Handler last = [&](bool ok) { was_handled = ok; };
