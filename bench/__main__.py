@@ -91,7 +91,10 @@ def run(options: argparse.Namespace, workers: dict[str, Worker]) -> list[str]:
     failures = []
     for name in options.workloads:
         if name == SERVICE:
-            report["clients"] = service.measure_crowds(workers, options.seconds)
+            report["clients"] = {
+                driver: service.measure_crowds(workers, driver, options.seconds)
+                for driver in service.DRIVERS
+            }
             report["transfers"] = service.measure_transfers(workers, PROBES[options.size][2])
             print("", *table.service_lines(report), sep="\n", flush=True)
         else:

@@ -78,6 +78,14 @@ class EmptyService final : public v1::GradwireService::Service {
 
 }  // namespace
 
+std::shared_ptr<v1::GradwireService::Stub> ConnectAnew(const std::string& address) {
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  return v1::GradwireService::NewStub(
+      grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
+}
+
 absl::StatusOr<EmptyServer> EmptyServer::Start() {
   std::array<int, 2> port_pipe{};
   if (pipe(port_pipe.data()) != 0) return absl::InternalError("cannot make a pipe");
@@ -91,14 +99,9 @@ absl::StatusOr<EmptyServer> EmptyServer::Start() {
   return EmptyServer(port);
 }
 
-EmptyServer::EmptyServer(int port) : port_(port) {
-  // As Gradwire's client has them.
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  stub_ = v1::GradwireService::NewStub(grpc::CreateCustomChannel(
-      absl::StrCat("127.0.0.1:", port), grpc::InsecureChannelCredentials(), arguments));
-}
+EmptyServer::EmptyServer(int port) : port_(port), stub_(ConnectAnew(address())) {}
+
+std::string EmptyServer::address() const { return absl::StrCat("127.0.0.1:", port_); }
 
 std::function<absl::Status()> EmptyServer::OpenStream() const {
   const auto context = std::make_shared<grpc::ClientContext>();

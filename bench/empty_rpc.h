@@ -3,12 +3,16 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "gradwire/v1/service.grpc.pb.h"
 
 namespace gradwire::bench {
+
+// A connection of its own, set up as Gradwire's client does it.
+std::shared_ptr<v1::GradwireService::Stub> ConnectAnew(const std::string& address);
 
 // A gRPC server that does no work, in a child process that ends with this one: the floor under any
 // call's time.
@@ -20,6 +24,7 @@ class EmptyServer {
   // The same server, over a connection of its own.
   EmptyServer Reconnect() const { return EmptyServer(port_); }
 
+  std::string address() const;
   absl::Status Call() const;
   // The function sends one empty message, and waits for one.
   std::function<absl::Status()> OpenStream() const;

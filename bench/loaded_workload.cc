@@ -41,8 +41,20 @@ Cost CostOf(const absl::StatusOr<Result>& result) {
   return result->stats;
 }
 
-LoadedWorkload Gradient(const client::Graph& graph, const client::Bindings& params,
-                        const client::Bindings& inputs) {
+v1::Step GradientStep(const client::Graph& graph, const client::Parameters& params,
+                      const client::Parameters& inputs) {
+  v1::Step step;
+  v1::ComputeGradientRequest& call = *step.mutable_compute_gradient();
+  call.mutable_computation()->set_graph(graph.id());
+  call.mutable_computation()->add_parameters()->set_parameters(params.id());
+  call.mutable_computation()->add_parameters()->set_parameters(inputs.id());
+  call.add_targets()->set_parameters(params.id());
+  call.mutable_format()->set_encoding(v1::ENCODING_BYTES);
+  return step;
+}
+
+LoadedWorkload Gradient(const client::Graph& graph, const client::Parameters& params,
+                        const client::Parameters& inputs) {
   return {[=] { return CostOf(graph.Gradient(params, inputs)); },
           [=]() -> Answer {
             GW_ASSIGN_OR_RETURN(const client::GradientResult result,
@@ -50,7 +62,8 @@ LoadedWorkload Gradient(const client::Graph& graph, const client::Bindings& para
             GW_ASSIGN_OR_RETURN(client::GradientMap answer, result.grads.at(0).Fetch());
             answer.emplace("loss", result.outputs.at("loss"));
             return answer;
-          }};
+          },
+          GradientStep(graph, params, inputs)};
 }
 
 // As in a solver's loop, the pattern comes only with the first.

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "gradwire/client.h"
+#include "gradwire/v1/batch.pb.h"
 
 namespace gradwire::bench {
 
@@ -14,6 +15,8 @@ struct LoadedWorkload {
   std::function<absl::StatusOr<std::optional<client::Stats>>()> call;
   // Makes one more call, and fetches its results.
   std::function<absl::StatusOr<client::GradientMap>()> answer;
+  // For a gradient, the same call as it travels.
+  v1::Step step;
 };
 
 // From a `load` command.

@@ -27,7 +27,7 @@ class Result:
     warm_ms: float | None = None
     quartiles_ms: tuple[float, float] | None = None
     calls: int = 0
-    # Resident memory of the host during the first call, beyond what the tensors took.
+    # The device's memory during the first call, beyond what the tensors took.
     peak_mib: float | None = None
     # From the first peer that gave an answer. None for that peer, and where there is none.
     difference: float | None = None
@@ -68,11 +68,10 @@ def load_request(name: str, workload: Workload, folder: Path) -> dict[str, Any]:
 
 def first_answer(worker: Worker, request: dict[str, Any], result: Result) -> Tensors:
     worker.ask("load", **request)
-    worker.forget_peak_memory()
-    loaded_bytes = worker.memory_bytes("VmRSS")
+    loaded_bytes = worker.restart_peak_memory()
     first = worker.ask("first")
     result.first_ms, result.compile_ms = first["first_ms"], first.get("compile_ms")
-    result.peak_mib = (worker.memory_bytes("VmHWM") - loaded_bytes) / 2**20
+    result.peak_mib = (worker.peak_memory_bytes() - loaded_bytes) / 2**20
     worker.ask("time", seconds=0, min_calls=MIN_CALLS_PER_ROUND)
     with tempfile.TemporaryDirectory() as folder:
         answer = read_tensors(worker.ask("answer", folder=folder)["files"])

@@ -12,6 +12,8 @@ from bench.workers import EMPTY_RPC, EMPTY_STEP, GRADWIRE, Worker
 from bench.workloads import make_workload
 
 CLIENT_COUNTS = (1, 8, 64)
+# The clients share the server's cores, so how they are driven counts in the result.
+DRIVERS = ("event_loop", "threads")
 CROWD_TURNS = 8
 TRANSFER_TURNS = 5
 
@@ -23,7 +25,9 @@ def summarize_crowd(turns: list[Any]) -> dict[str, float]:
     return {"calls_per_s": rate, "p50_ms": float(p50), "p99_ms": float(p99)}
 
 
-def measure_crowds(workers: dict[str, Worker], seconds: float) -> dict[int, dict[str, float]]:
+def measure_crowds(
+    workers: dict[str, Worker], driver: str, seconds: float
+) -> dict[int, dict[str, float]]:
     """Each client has a connection and parameters of its own, and runs `gaussian`.
 
     The bare rate is that of as many clients sending empty messages to a server that does nothing.
@@ -33,7 +37,7 @@ def measure_crowds(workers: dict[str, Worker], seconds: float) -> dict[int, dict
     }
     with tempfile.TemporaryDirectory() as folder:
         request = load_request("gaussian", make_workload("gaussian", "cpu"), Path(folder))
-        request |= {"warm_up_seconds": seconds / 4, "seconds": seconds / 2}
+        request |= {"driver": driver, "warm_up_seconds": seconds / 4, "seconds": seconds / 2}
         for count, name in [*replies] * CROWD_TURNS:
             replies[count, name].append(workers[name].ask("crowd", clients=count, **request))
     return {

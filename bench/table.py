@@ -72,10 +72,12 @@ def row(name: str, figures: dict[str, Any], peers: Sequence[str]) -> str:
 
 def service_lines(report: dict[str, Any]) -> list[str]:
     lines = [
-        f"{count:2} clients: {it['calls_per_s']:.0f} calls a second, "
+        f"{count:2} clients, by {driver.replace('_', ' ')}: "
+        f"{it['calls_per_s']:.0f} calls a second, "
         f"p50 {it['p50_ms']:.2f} ms, p99 {it['p99_ms']:.2f} ms, "
         f"where bare streams have {it['bare_calls_per_s']:.0f}"
-        for count, it in report["clients"].items()
+        for driver, crowds in report["clients"].items()
+        for count, it in crowds.items()
     ]
     return lines + [
         f"{way.replace('_', ' ')}: {it[GRADWIRE]:.2f} GB/s, "

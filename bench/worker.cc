@@ -2,7 +2,6 @@
 // gRPC server that does nothing. It answers the commands that bench/workers.py lists.
 #include <fstream>
 #include <functional>
-#include <future>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -12,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
+#include "bench/crowd.h"
 #include "bench/empty_rpc.h"
 #include "bench/loaded_workload.h"
 #include "core/base/status.h"
@@ -56,35 +56,15 @@ absl::StatusOr<Json> TimeCalls(const Json& request, const Call& call) {
   return call_ms;
 }
 
-// Calls from now until `end`, and returns the milliseconds of those that ended after `start`.
-absl::StatusOr<Json> TimeCallsBetween(const Call& call, absl::Time start, absl::Time end) {
-  Json call_ms = Json::array();
-  for (absl::Time now = absl::Now(); call_ms.empty() || now < end;) {
-    GW_RETURN_IF_ERROR(call());
-    const absl::Time began = std::exchange(now, absl::Now());
-    if (now >= start) call_ms.push_back(absl::ToDoubleMilliseconds(now - began));
-  }
-  return call_ms;
-}
-
-// Repeats each call on a thread of its own.
-absl::StatusOr<Json> TimeCrowd(const Json& request, const std::vector<Call>& calls) {
-  // Calls count only once every client has been in its loop for a while, as they start by turns.
-  const absl::Time start = absl::Now() + absl::Seconds(request.at("warm_up_seconds").get<double>());
-  const absl::Time end = start + absl::Seconds(request.at("seconds").get<double>());
-  std::vector<std::future<absl::StatusOr<Json>>> loops;
-  loops.reserve(calls.size());
-  for (const Call& call : calls) {
-    loops.push_back(std::async(std::launch::async, TimeCallsBetween, call, start, end));
-  }
-  for (const auto& loop : loops) loop.wait();
-  Json reply = {{"seconds", absl::ToDoubleSeconds(absl::Now() - start)},
-                {"call_ms", Json::array()}};
-  for (auto& loop : loops) {
-    GW_ASSIGN_OR_RETURN(const Json call_ms, loop.get());
-    reply["call_ms"].insert(reply["call_ms"].end(), call_ms.begin(), call_ms.end());
-  }
-  return reply;
+// Each client has a call and a step, which do the same.
+absl::StatusOr<Json> TimeCrowd(const Json& request, const std::string& address,
+                               const std::vector<Call>& calls, const std::vector<v1::Step>& steps) {
+  const Spell spell = {absl::Seconds(request.at("warm_up_seconds").get<double>()),
+                       absl::Seconds(request.at("seconds").get<double>())};
+  GW_ASSIGN_OR_RETURN(const CrowdTimes times, request.at("driver") == "threads"
+                                                  ? TimeOnThreads(calls, spell)
+                                                  : TimeOnEventLoop(address, steps, spell));
+  return Json{{"seconds", times.seconds}, {"call_ms", times.call_ms}};
 }
 
 class GradwireWorker {
@@ -140,12 +120,14 @@ class GradwireWorker {
 
   absl::StatusOr<Json> Crowd(const Json& request) const {
     std::vector<Call> calls(request.at("clients").get<size_t>());
+    std::vector<v1::Step> steps;
     for (Call& call : calls) {
       GW_ASSIGN_OR_RETURN(const client::Client own, client::Client::Connect(address_));
       GW_ASSIGN_OR_RETURN(const LoadedWorkload workload, LoadWorkload(own, request));
       call = [workload] { return workload.call().status(); };
+      steps.push_back(workload.step);
     }
-    return TimeCrowd(request, calls);
+    return TimeCrowd(request, address_, calls, steps);
   }
 
   absl::StatusOr<Json> Transfer(int64_t size_bytes) const {
@@ -183,7 +165,7 @@ absl::StatusOr<Json> AnswerForEmptyServer(const EmptyServer& server, bool stream
   if (request.at("command") == "crowd") {
     std::vector<Call> calls(request.at("clients").get<size_t>());
     for (Call& call : calls) call = server.Reconnect().OpenStream();
-    return TimeCrowd(request, calls);
+    return TimeCrowd(request, server.address(), calls, std::vector<v1::Step>(calls.size()));
   }
   Stopwatch stopwatch;
   GW_RETURN_IF_ERROR(server.Upload(request.at("bytes")));

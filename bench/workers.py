@@ -6,7 +6,9 @@ first                                          -> first_ms; for Gradwire also co
 answer (folder)                                -> files, which it puts in that folder
 time (seconds, min_calls)                      -> call_ms; for Gradwire also compute_ms, launches
 measure_limits (size, count), for a peer       -> gflop_per_s, gb_per_s
-crowd (clients, warm_up_seconds, seconds)      -> call_ms, seconds; not for a peer
+gpu_memory, for a peer                         -> used_bytes, peak_bytes
+crowd (clients, driver, warm_up_seconds,
+       seconds), not for a peer                -> call_ms, seconds
 transfer (bytes), also for the empty server    -> upload_ms, download_ms, fresh_download_ms
 
 A worker that fails says why on standard error, and exits.
@@ -18,7 +20,8 @@ import select
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +89,15 @@ class Server(Process):
 
     def address(self) -> str:
         """Waits for the server to start. Call it once."""
-        return self.read_line(REPLY_TIMEOUT_SECONDS).partition(" grpc=")[2].split()[0]
+        line = self.read_line(REPLY_TIMEOUT_SECONDS)
+        self._addresses = dict(re.findall(r"(\w+)=(\S+)", line))
+        return str(self._addresses["grpc"])
+
+    def metric(self, name: str) -> float:
+        with closing(HTTPConnection(self._addresses["metrics"])) as connection:
+            connection.request("GET", "/metrics")
+            page = connection.getresponse().read().decode()
+        return float(re.findall(rf"^{name} (.*)", page, re.MULTILINE)[0])
 
 
 class Worker:
@@ -107,13 +118,24 @@ class Worker:
             self.close()
             raise WorkerError(str(error)) from error
 
-    def memory_bytes(self, field: str) -> int:
-        """Of the process that computes."""
-        return memory_bytes(self._processes[0].pid, field)
+    def restart_peak_memory(self) -> int:
+        """Returns the bytes that the process which computes now holds on its device."""
+        computer = self._processes[0]
+        if self._device == "cpu":
+            with suppress(OSError):  # Some sandboxes lack it, and the peak then has the loading.
+                Path(f"/proc/{computer.pid}/clear_refs").write_text("5")
+            return memory_bytes(computer.pid, "VmRSS")
+        if isinstance(computer, Server):
+            return int(computer.metric("gradwire_device_memory_used_bytes"))
+        return int(self.ask("gpu_memory")["used_bytes"])
 
-    def forget_peak_memory(self) -> None:
-        with suppress(OSError):  # Some sandboxes lack it, and the peak then includes the loading.
-            Path(f"/proc/{self._processes[0].pid}/clear_refs").write_text("5")
+    def peak_memory_bytes(self) -> int:
+        computer = self._processes[0]
+        if self._device == "cpu":
+            return memory_bytes(computer.pid, "VmHWM")
+        if isinstance(computer, Server):  # Its pool keeps what a call has freed.
+            return int(computer.metric("gradwire_device_memory_reserved_bytes"))
+        return int(self.ask("gpu_memory")["peak_bytes"])
 
     def close(self) -> None:
         while self._processes:

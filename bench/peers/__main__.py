@@ -55,6 +55,10 @@ class Commands:
             call_ms.append(timed(self._call)[0])
         return {"call_ms": call_ms}
 
+    def gpu_memory(self) -> dict[str, Any]:
+        used_bytes, peak_bytes = self._peer.gpu_memory()
+        return {"used_bytes": used_bytes, "peak_bytes": peak_bytes}
+
     def measure_limits(self, size: int, count: int) -> dict[str, Any]:
         multiply_ms, copy_ms = (
             min(timed(call)[0] for _ in range(8)) for call in self._peer.prepare_limits(size, count)

@@ -116,6 +116,10 @@ class JaxPeer:
     def to_numpy(self, tensor: Any) -> Any:
         return np.asarray(tensor.todense() if hasattr(tensor, "todense") else tensor)
 
+    def gpu_memory(self) -> tuple[int, int]:
+        stats = jax.local_devices()[0].memory_stats() or {}
+        return stats.get("bytes_in_use", 0), stats.get("peak_bytes_in_use", 0)
+
     def prepare_limits(self, size: int, count: int) -> tuple[Call, Call]:
         return (
             compiled(lambda square: [square @ square], np.ones((size, size), np.float32)),

@@ -17,5 +17,8 @@ class Peer(Protocol):
 
     def to_numpy(self, tensor: Any) -> Any: ...
 
+    def gpu_memory(self) -> tuple[int, int]:
+        """The bytes in its tensors now, and at the most: since the last call, if it can tell."""
+
     def prepare_limits(self, size: int, count: int) -> tuple[Call, Call]:
         """A product of square matrices of this size, and a copy of `count` floats."""

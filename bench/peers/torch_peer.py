@@ -111,6 +111,11 @@ class TorchPeer:
     def to_numpy(self, tensor: Any) -> Any:
         return tensor.detach().to_dense().cpu().numpy()
 
+    def gpu_memory(self) -> tuple[int, int]:
+        peak_bytes = torch.cuda.max_memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        return torch.cuda.memory_allocated(), peak_bytes
+
     def prepare_limits(self, size: int, count: int) -> tuple[Call, Call]:
         square, source, target = (
             torch.ones(shape, device=self._device) for shape in ((size, size), count, count)

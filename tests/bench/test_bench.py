@@ -10,12 +10,14 @@ import pytest
 from bench.race import difference, race
 from bench.workers import GRADWIRE, ROOT, Worker
 from bench.workloads import MODEL_WORKLOADS, WORKLOADS, make_workload
+from tests.harness import HAS_CUDA, WITH_CUDA
 
 
-def run_bench(tmp_path, *options, **environment):
+def run_bench(tmp_path, *options, wrapper=(), **environment):
     report = tmp_path / "report.json"
+    command = [*wrapper, sys.executable, "-m", "bench", "--size=tiny", "--seconds=0"]
     result = subprocess.run(
-        [sys.executable, "-m", "bench", "--size=tiny", "--seconds=0", "--json", report, *options],
+        [*command, "--json", report, *options],
         cwd=ROOT,
         env=os.environ | environment,
         check=False,
@@ -29,13 +31,21 @@ def test_every_workload_runs_through_the_server(tmp_path):
     result, report = run_bench(tmp_path, "--peers", "none")
     assert result.returncode == 0, result.stdout
     assert list(report) == [name for name in WORKLOADS if name not in MODEL_WORKLOADS]
-    assert result.stdout.count("calls a second") == 3
-    assert result.stdout.count("GB/s, where a bare stream") == 2
+    assert result.stdout.count("calls a second") == 6
+    assert result.stdout.count("GB/s, where a bare stream") == 3
     for name, figures in report.items():
         assert f"\n{name} " in result.stdout
         assert name == "algebra" or figures["gradwire"]["launches"] > 0
         assert figures["gradwire"]["calls"] == figures["empty-rpc"]["calls"] == 10
         assert figures["empty-step"]["calls"] == 10
+
+
+@pytest.mark.skipif(not HAS_CUDA, reason="this build is CPU-only")
+def test_a_gpus_peak_memory_counts_the_gradient_but_not_the_parameters(tmp_path):
+    options = ["--peers", "none", "--workloads", "mlp", "--device=cuda"]
+    _, report = run_bench(tmp_path, *options, wrapper=WITH_CUDA)
+    gradient_mib = sum(it.nbytes for it in make_workload("mlp", "tiny").params.values()) / 2**20
+    assert 1 <= report["mlp"]["gradwire"]["peak_mib"] / gradient_mib < 2
 
 
 def test_the_transfer_reports_rates_and_memory():
