@@ -202,7 +202,7 @@ StridedMatmul LowerStridedMatmul(const Context& context, NodeId id) {
   return {matrix_of(a, a), matrix_of(b, b), matrix_of(adds ? node.operands[3] : id, id), adds};
 }
 
-// Measured: on plain matrices a library is up to a third faster, once they outweigh its overhead.
+// Plain matrices that outweigh a library's overhead are left for the device to choose.
 bool NeedsNoLibrary(const Context& context, NodeId id) {
   constexpr int64_t kMaxSmallFactor = 4096;
   const Node& node = context.graph.node(id);

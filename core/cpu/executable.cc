@@ -77,6 +77,7 @@ class StepRunner {
                         [&](int parts, ThreadPool::Task task) { return RunParts(parts, task); });
       if (!is_done.ok() || *is_done) return is_done.status();
     }
+    if (matmul.own_loops() != nullptr) return (*this)(*matmul.own_loops());
     return RunParts(matmul.parts(), [&](int part, int /*thread*/) {
       if (const absl::Status status = matmul.RunPart(part, memory_.buffers); !status.ok()) {
         job_.Fail(status);
@@ -187,6 +188,8 @@ class CpuExecutable final : public Executable {
     Matmul matmul(call, resources_.threads.threads());
     if (matmul.parts() > 1) shared_work_ += matmul.work();
     shortcut_bytes_ = std::max(shortcut_bytes_, matmul.shortcut_scratch_bytes());
+    if (matmul.own_loops() != nullptr)
+      scratch_bytes_ = std::max(scratch_bytes_, Aligned(matmul.own_loops()->scratch_bytes()));
     steps_.emplace_back(std::move(matmul));
   }
 

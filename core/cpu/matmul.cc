@@ -98,6 +98,26 @@ absl::Status MultiplyBlock(const MatmulCall& call, Range batches, Range rows, Ra
   return absl::OkStatus();
 }
 
+// Measured with AVX2: our loops are about a tenth faster than OpenBLAS, which clears the result and
+// packs the left factor first. That needs enough rows to pay for packing the right one.
+bool PrefersOwnLoops(const MatmulCall& call) {
+  constexpr int64_t kMinRows = 32;
+  return call.dtype == DType::kFloat32 && FindProductRoutines().lanes == 8 && call.m >= kMinRows &&
+         call.n > 1;
+}
+
+StridedMatmul AsStrided(const MatmulCall& call) {
+  const auto strided = [&](const Matrix& matrix, int64_t rows, int64_t columns) {
+    return StridedMatrix{.buffer = matrix.buffer,
+                         .offset = matrix.offset,
+                         .batches = {0, {{call.batch, matrix.batch_stride}}},
+                         .rows = {0, {{rows, matrix.row_stride}}},
+                         .columns = {0, {{columns, matrix.column_stride}}}};
+  };
+  return {strided(call.a, call.m, call.k), strided(call.b, call.k, call.n),
+          strided({call.result, 0, call.m * call.n, call.n, 1}, call.m, call.n)};
+}
+
 }  // namespace
 
 void WarmUpMatmul() {
@@ -112,6 +132,7 @@ void WarmUpMatmul() {
 
 Matmul::Matmul(const MatmulCall& call, int threads)
     : call_(call), parts_(call.batch, call.m, call.n, call.k, threads) {
+  if (PrefersOwnLoops(call)) own_loops_.emplace(AsStrided(call), threads);
   for (const auto side : {SparseProduct::Side::kLeft, SparseProduct::Side::kRight}) {
     if (const SparseProduct product(call, side, threads); product.can_pay())
       shortcuts_.push_back(product);

@@ -1,5 +1,7 @@
 #include "core/cpu/strided_product.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -10,13 +12,21 @@
 namespace gradwire::cpu {
 namespace {
 
-// A block of each factor stays in the second-level cache while the result is made from them.
 constexpr int64_t kBlockRows = 48;
 constexpr int64_t kMaxBlockDepth = 384;
-constexpr int64_t kMaxBlockColumns = 256;
-// Rows this close together don't compete for the cache's sets, and are as good as packed.
+constexpr int64_t kMaxBlockColumns = kMaxProductColumns;
+constexpr int64_t kPackedRowStride = kMaxBlockDepth + 16;
+// Rows this close together don't compete for the cache's sets, and are almost as good as packed.
 constexpr int64_t kNearStride = 128;
 constexpr int64_t kWorkBetweenChecks = int64_t{1} << 26;
+
+// A block of the right factor takes at most half of the second-level cache.
+int64_t SecondLevelKiB() {
+  static const int64_t kSize = sysconf(_SC_LEVEL2_CACHE_SIZE) / 1024;
+  return kSize;
+}
+int64_t MostBlockDepth() { return SecondLevelKiB() >= 1024 ? kMaxBlockDepth : 256; }
+int64_t MostBlockColumns() { return SecondLevelKiB() >= 512 ? kMaxBlockColumns : 128; }
 
 int64_t OffsetAt(const Layout& layout, int64_t position) {
   int64_t offset = 0;
@@ -97,7 +107,7 @@ class StridedProduct::Worker {
         routines_(*product.routines_),
         buffers_(buffers),
         packed_a_(reinterpret_cast<float*>(scratch)),
-        packed_b_(packed_a_ + product.block_depth_ * kBlockRows) {}
+        packed_b_(packed_a_ + product.packed_a_floats()) {}
 
   void Run(const ProductParts::Block& part, SharedJob& job) {
     const int64_t k = call_.k();
@@ -132,39 +142,36 @@ class StridedProduct::Worker {
                                 product_.packs_b_ ? depths : Range{depths.begin, depths.begin + 1});
   }
 
-  void MultiplyBlock(int64_t batch, Range rows, bool adds) {
-    static constexpr auto kPackedRows = Multiples<kBlockRows>(1);
-    static constexpr auto kPackedColumns = Multiples<kMaxBlockDepth>(kBlockRows);
-    const int64_t width = routines_.panel_columns;
-    const int64_t depth = std::ssize(a_columns_);
-    const int64_t columns = std::ssize(b_columns_);
-    const int64_t packed_stride = std::min(width, RoundUp(columns, routines_.lanes));
+  Panels<const float> PanelsOfB(int64_t batch) const {
     const float* b = DataOf(call_.b, batch);
-    for (int64_t j = 0; product_.packs_b_ && j < columns; j += width) {
-      routines_.pack({b, b_rows_, b_columns_.subspan(j, width)}, packed_b_ + j * depth,
-                     packed_stride);
-    }
+    const int64_t width = routines_.panel_columns;
+    if (!product_.packs_b_)
+      return {b + b_rows_[0] + b_columns_[0], InnerStride(call_.b.rows), width};
+    const int64_t columns = std::ssize(b_columns_);
+    const int64_t row_stride = std::min(width, RoundUp(columns, routines_.lanes));
+    // A row apart, or the panels would compete for the cache's sets while they are written.
+    const int64_t panel_stride = (std::ssize(b_rows_) + 1) * width;
+    routines_.pack({b, b_rows_, b_columns_}, {packed_b_, row_stride, panel_stride});
+    return {packed_b_, row_stride, panel_stride};
+  }
+
+  void MultiplyBlock(int64_t batch, Range rows, bool adds) {
+    static constexpr auto kPackedRows = Multiples<kBlockRows>(kPackedRowStride);
+    static constexpr auto kPackedColumns = Multiples<kMaxBlockDepth>(1);
+    const Panels<const float> b = PanelsOfB(batch);
     const float* const a_data = DataOf(call_.a, batch);
     float* const result = DataOf(call_.result, batch);
     for (int64_t i = rows.begin; i < rows.end; i += kBlockRows) {
       const Range block = {i, std::min(i + kBlockRows, rows.end)};
       Tabled<const float> a = {a_data, a_row_table_.Fill(call_.a.rows, block), a_columns_};
       if (product_.packs_a_) {
-        routines_.pack({a.data, a.columns, a.rows}, packed_a_, kBlockRows);
+        routines_.pack(a, {packed_a_, kPackedRowStride, routines_.panel_columns});
         a = {packed_a_,
              {kPackedRows.data(), a.rows.size()},
              {kPackedColumns.data(), a.columns.size()}};
       }
       const Offsets result_rows = result_row_table_.Fill(call_.result.rows, block);
-      for (int64_t j = 0; j < columns; j += width) {
-        const Tabled<float> panel = {result, result_rows, result_columns_.subspan(j, width)};
-        if (product_.packs_b_) {
-          routines_.multiply(a, packed_b_ + j * depth, packed_stride, panel, adds);
-        } else {
-          routines_.multiply(a, b + b_rows_[0] + b_columns_[j], InnerStride(call_.b.rows), panel,
-                             adds);
-        }
-      }
+      routines_.multiply(a, b, {result, result_rows, result_columns_}, adds);
     }
   }
 
@@ -190,16 +197,14 @@ class StridedProduct::Worker {
 StridedProduct::StridedProduct(const StridedMatmul& call, int threads)
     : call_(call),
       parts_(call.batch(), call.m(), call.n(), call.k(), threads),
-      block_depth_(CeilDiv(call.k(), CeilDiv(call.k(), kMaxBlockDepth))),
-      // Processors with narrower vectors have smaller caches too.
-      block_columns_(std::min(routines_->lanes > 8 ? kMaxBlockColumns : kMaxBlockColumns / 2,
-                              RoundUp(call.n(), routines_->panel_columns))) {
+      block_depth_(RoundUp(CeilDiv(call.k(), CeilDiv(call.k(), MostBlockDepth())), 4)),
+      block_columns_(std::min(MostBlockColumns(), RoundUp(call.n(), routines_->panel_columns))) {
   if (call.adds && parts_.count() > 1) SeparateOverlaps(threads);
   packs_a_ =
       std::abs(InnerStride(call.a.columns)) > kNearStride && call.n() > routines_->panel_columns;
   const bool is_b_plain = call.b.rows.IsLinear() && call.b.columns.IsIdentityOver(call.n());
-  const bool is_b_reused = parts_[0].rows.size() > kBlockRows / 4;
-  packs_b_ = !is_b_plain || (is_b_reused && std::abs(InnerStride(call.b.rows)) > kNearStride);
+  const bool is_b_near = std::abs(InnerStride(call.b.rows)) <= kNearStride;
+  packs_b_ = !is_b_plain || parts_[0].rows.size() > (is_b_near ? kBlockRows : kBlockRows / 4);
 }
 
 void StridedProduct::SeparateOverlaps(int threads) {
@@ -213,7 +218,12 @@ void StridedProduct::SeparateOverlaps(int threads) {
 }
 
 int64_t StridedProduct::scratch_bytes() const {
-  return block_depth_ * (kBlockRows + (packs_b_ ? block_columns_ : 0)) * int64_t{sizeof(float)};
+  const int64_t packed_b_floats = packs_b_ ? (block_depth_ + 1) * block_columns_ : 0;
+  return (packed_a_floats() + packed_b_floats) * int64_t{sizeof(float)};
+}
+
+int64_t StridedProduct::packed_a_floats() const {
+  return packs_a_ ? kBlockRows * kPackedRowStride : 0;
 }
 
 void StridedProduct::RunPart(int round, int part, std::byte* const* buffers, std::byte* scratch,

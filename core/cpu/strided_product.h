@@ -31,6 +31,7 @@ class StridedProduct {
   class Worker;
 
   void SeparateOverlaps(int threads);
+  int64_t packed_a_floats() const;
 
   StridedMatmul call_;
   const ProductRoutines* routines_ = &FindProductRoutines();

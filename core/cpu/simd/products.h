@@ -18,14 +18,24 @@ struct Tabled {
   Offsets columns;
 };
 
+// A matrix cut into row-major panels of `panel_columns` each.
+template <typename T>
+struct Panels {
+  T* data;
+  int64_t row_stride;
+  int64_t panel_stride;
+};
+
+inline constexpr int64_t kMaxProductColumns = 256;
+
 struct ProductRoutines {
   int lanes;
-  int panel_columns;  // The most that `multiply` takes.
+  int panel_columns;
 
-  // Copies to a row-major array, and fills the rest of each row's last vector with zeros.
-  void (*pack)(const Tabled<const float>& from, float* to, int64_t row_stride);
-  // result = a @ b, or += with `adds`, where b is row-major. It reads b in whole vectors.
-  void (*multiply)(const Tabled<const float>& a, const float* b, int64_t b_row_stride,
+  // Copies, and fills the rest of each row's last vector with zeros.
+  void (*pack)(const Tabled<const float>& from, const Panels<float>& to);
+  // result = a @ b, or += with `adds`. It reads b in whole vectors.
+  void (*multiply)(const Tabled<const float>& a, const Panels<const float>& b,
                    const Tabled<float>& result, bool adds);
 };
 

@@ -99,8 +99,8 @@ void CopyAcross(const Grid<const float> from, const Grid<float> to) {
   const int64_t stride = from.column_stride;
   const std::array<int64_t, 4> offsets = {0, stride, 2 * stride, 3 * stride};
   const auto copy_square = [&](int64_t i, int64_t j) HWY_ATTR {
-    TransposeSquare(from.data + i + j * stride, offsets.data(), to.data + i * to.row_stride + j,
-                    to.row_stride);
+    TransposeFourRows(hn::Full128<float>(), from.data + i + j * stride, offsets.data(),
+                      to.data + i * to.row_stride + j, to.row_stride);
   };
   // Runs that lie far apart compete for the cache's sets, so four are finished before the next.
   if (stride > to.row_stride) {

@@ -1,4 +1,4 @@
-// Products whose factors or results are not plain matrices.
+// Products in our own loops.
 #include <gmock/gmock.h>
 
 #include "absl/algorithm/container.h"
@@ -28,6 +28,23 @@ TEST_P(ProductTest, EveryTailOfATileAndOfABlockIsRight) {
     EXPECT_TRUE(test::MatchesReference(*device, CallOn("x[::-1] @ w", {m, k}, {k, n})));
     EXPECT_TRUE(
         test::MatchesReference(*device, CallOn("x.T[::-1] @ w[::2].T", {k, m}, {2 * n, k})));
+  }
+}
+
+// The gradients are products with a transposed factor.
+TEST_P(ProductTest, PlainMatricesAreRightOnEitherSideOfABlocksEdge) {
+  int threads = 0;
+  for (const Shape& mkn : {Shape{31, 257, 33}, Shape{32, 256, 256}, Shape{53, 515, 48},
+                           Shape{101, 70, 273}, Shape{260, 17, 32}, Shape{50, 386, 7}}) {
+    const auto device = OpenCpuDevice({.threads = 1 + threads++ % 3});
+    const int64_t m = mkn[0];
+    const int64_t k = mkn[1];
+    const int64_t n = mkn[2];
+    for (const test::Call& call :
+         {CallOn("x @ w", {m, k}, {k, n}), CallOn("x[1:].T @ w[:, 2:].T", {k + 1, m}, {n, k + 2}),
+          CallOn("x @ w", {m, k}, {2, k, n})}) {
+      EXPECT_TRUE(test::MatchesReference(*device, call)) << ShapeToString(mkn);
+    }
   }
 }
 

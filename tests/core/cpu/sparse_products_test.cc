@@ -142,9 +142,8 @@ TEST_P(SparseProductTest, TheDeviceTakesTheShortcut) {
   ExactProduct product({1, 256, 256, 256}, 0, Side::kLeft, 0.2);
   test::Call call = {.text = "y = a @ b", .outputs = {"y"}};
   for (const auto& [name, matrix] : {std::pair("a", product.call().a), {"b", product.call().b}}) {
-    std::vector<double> values;
-    for (int i = 0; i < 256 * 256; ++i)
-      values.push_back(product.At(matrix, 0, i / 256, i % 256) /= 7);
+    std::vector<double> values(size_t{256} * 256);
+    for (int i = 0; i < 256 * 256; ++i) values[i] = product.At(matrix, 0, i / 256, i % 256) /= 7;
     call.tensors.emplace(name, HostTensor::FromDoubles({DType::kFloat32, {256, 256}}, values));
   }
   const std::vector<double> found =
