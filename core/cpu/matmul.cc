@@ -98,12 +98,14 @@ absl::Status MultiplyBlock(const MatmulCall& call, Range batches, Range rows, Ra
   return absl::OkStatus();
 }
 
-// Measured with AVX2: our loops are about a tenth faster than OpenBLAS, which clears the result and
-// packs the left factor first. That needs enough rows to pay for packing the right one.
+// Measured with AVX2: our loops are about a tenth faster than OpenBLAS, which first clears the
+// result and packs the left factor. It wins with few rows, and where every size is large enough to
+// hide that.
 bool PrefersOwnLoops(const MatmulCall& call) {
-  constexpr int64_t kMinRows = 32;
+  constexpr int64_t kMinRows = 64;
+  constexpr int64_t kLargeSize = 1024;
   return call.dtype == DType::kFloat32 && FindProductRoutines().lanes == 8 && call.m >= kMinRows &&
-         call.n > 1;
+         call.n > 1 && std::min({call.m, call.n, call.k}) < kLargeSize;
 }
 
 StridedMatmul AsStrided(const MatmulCall& call) {

@@ -34,8 +34,8 @@ TEST_P(ProductTest, EveryTailOfATileAndOfABlockIsRight) {
 // The gradients are products with a transposed factor.
 TEST_P(ProductTest, PlainMatricesAreRightOnEitherSideOfABlocksEdge) {
   int threads = 0;
-  for (const Shape& mkn : {Shape{31, 257, 33}, Shape{32, 256, 256}, Shape{53, 515, 48},
-                           Shape{101, 70, 273}, Shape{260, 17, 32}, Shape{50, 386, 7}}) {
+  for (const Shape& mkn : {Shape{63, 257, 33}, Shape{64, 256, 256}, Shape{65, 515, 48},
+                           Shape{101, 70, 273}, Shape{260, 17, 32}, Shape{74, 386, 7}}) {
     const auto device = OpenCpuDevice({.threads = 1 + threads++ % 3});
     const int64_t m = mkn[0];
     const int64_t k = mkn[1];
