@@ -16,6 +16,9 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
+// malloc has one at hand, unlike the default size.
+constexpr int kSmallBufferBytes = 512;
+
 class FingerprintStream final : public google::protobuf::io::CopyingOutputStream {
  public:
   explicit FingerprintStream(Fingerprinter& fingerprinter) : fingerprinter_(fingerprinter) {}
@@ -57,10 +60,12 @@ void Fingerprinter::AddWork(Message& request) {
   const std::unique_ptr<Message> aside(request.New());
   reflection.SwapFields(&request, aside.get(), others);
 
-  AddBytes(absl::StrCat(request.GetDescriptor()->name(), " ", request.ByteSizeLong(), ":"));
+  const size_t size_bytes = request.ByteSizeLong();
+  AddBytes(absl::StrCat(request.GetDescriptor()->name(), " ", size_bytes, ":"));
   {
     FingerprintStream stream(*this);
-    google::protobuf::io::CopyingOutputStreamAdaptor buffered(&stream);
+    google::protobuf::io::CopyingOutputStreamAdaptor buffered(
+        &stream, size_bytes < kSmallBufferBytes ? kSmallBufferBytes : -1);
     google::protobuf::io::CodedOutputStream coded(&buffered);
     coded.SetSerializationDeterministic(true);  // Otherwise maps come in any order.
     coded.EnableAliasing(true);                 // Large tensors are then read where they lie.

@@ -5,7 +5,6 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "core/base/status.h"
 #include "core/engine/errors.h"
@@ -105,12 +104,17 @@ bool HoldsHandles(const FieldDescriptor& field) {
 }
 
 absl::Status Labels::Prepare(v1::Step& step) const {
+  GW_RETURN_IF_ERROR(CheckLabelOf(step));
+  return ResolveAll(step);
+}
+
+absl::Status Labels::CheckLabelOf(const v1::Step& step) const {
   GW_RETURN_IF_ERROR(CheckLabel(step.label()));
   if (handles_.size() >= kMaxLabels && !step.label().empty() && !handles_.contains(step.label())) {
     return Failure(Reason::kLimitExceeded, "the stream has its limit of ", kMaxLabels,
                    " labels: use earlier ones again");
   }
-  return ResolveAll(step);
+  return absl::OkStatus();
 }
 
 void Labels::Record(const v1::Step& step, const v1::StepResult& result) {
@@ -118,7 +122,7 @@ void Labels::Record(const v1::Step& step, const v1::StepResult& result) {
 }
 
 absl::Status Labels::Resolve(std::string& handle) const {
-  if (!absl::StartsWith(handle, "$")) return absl::OkStatus();
+  if (!handle.starts_with(kReferenceMark)) return absl::OkStatus();
   const absl::string_view reference = absl::string_view(handle).substr(1);
   const absl::string_view label = reference.substr(0, reference.find('.'));
   const auto found = handles_.find(label);

@@ -18,9 +18,12 @@ bool HoldsHandles(const google::protobuf::FieldDescriptor& field);
 class Labels {
  public:
   static constexpr int kMaxLabels = 100'000;
+  static constexpr char kReferenceMark = '$';
 
   // Before a step runs: checks its label, and replaces each of its references with the handle.
   absl::Status Prepare(v1::Step& step) const;
+  // Enough for a step that has no references.
+  absl::Status CheckLabelOf(const v1::Step& step) const;
   // After it has succeeded.
   void Record(const v1::Step& step, const v1::StepResult& result);
 

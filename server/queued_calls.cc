@@ -4,6 +4,7 @@
 #include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <atomic>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -25,6 +26,13 @@ constexpr size_t kMaxQuickRequestBytes = 256 << 10;
 
 absl::Status NoThread() {
   return Failure(Reason::kLimitExceeded, "the system gives the server no more threads");
+}
+
+// Searching a parsed step for references would be a tenth of a small call's work.
+bool MayHoldReferences(const grpc::ByteBuffer& bytes) {
+  grpc::Slice slice;
+  if (bytes.Length() > kMaxQuickRequestBytes || !bytes.DumpToSingleSlice(&slice).ok()) return true;
+  return std::memchr(slice.begin(), Labels::kReferenceMark, slice.size()) != nullptr;
 }
 
 // It owns itself, and ends once gRPC has reported both its last operation and the call's end.
@@ -183,16 +191,18 @@ class StreamCall final : public QueuedCall {
   void Answer() {
     Stopwatch stopwatch;
     const ServedMethod* step_method = nullptr;
+    // Freed once the answer is on its way.
+    v1::RunStreamRequest request;
+    v1::RunStreamResponse reply;
     const absl::Status status = visit().Run([&](Backend& backend, const Caller& caller) {
-      v1::RunStreamRequest request;
+      const bool may_refer = MayHoldReferences(bytes());
       GW_RETURN_IF_ERROR(Parse(request));
       if (const auto* field =
               v1::Step::descriptor()->FindFieldByNumber(request.step().call_case())) {
         step_method = &gate().MethodOf(field->message_type());
         GW_RETURN_IF_ERROR(Prepare(*step_method));
       }
-      v1::RunStreamResponse reply;
-      GW_RETURN_IF_ERROR(RunStreamStep(request, reply, labels_, backend, caller));
+      GW_RETURN_IF_ERROR(RunStreamStep(request, reply, may_refer, labels_, backend, caller));
       return Serialize(reply);
     });
     if (step_method != nullptr) visit().Record(*step_method, status, stopwatch.Lap());

@@ -35,10 +35,11 @@ google::protobuf::Message& CallOf(v1::Step& step) {
 }
 
 absl::Status RunStep(v1::Step& step, v1::StepResult& result, Labels& labels, Backend& backend,
-                     const Caller& caller, std::optional<int64_t> room_bytes) {
+                     const Caller& caller, std::optional<int64_t> room_bytes,
+                     bool may_refer = true) {
   if (CallField(step) == nullptr)
     return InvalidRequest("the step has no call that this server knows");
-  GW_RETURN_IF_ERROR(labels.Prepare(step));
+  GW_RETURN_IF_ERROR(may_refer ? labels.Prepare(step) : labels.CheckLabelOf(step));
   google::protobuf::Message& reply = *result.GetReflection()->MutableMessage(
       &result, v1::StepResult::descriptor()->FindFieldByNumber(step.call_case()));
   GW_RETURN_IF_ERROR(RunCall(CallOf(step), reply, backend, caller, room_bytes));
@@ -165,10 +166,10 @@ absl::Status RunBatch(v1::RunBatchRequest& request, v1::RunBatchResponse& reply,
 }
 
 absl::Status RunStreamStep(v1::RunStreamRequest& request, v1::RunStreamResponse& reply,
-                           Labels& labels, Backend& backend, const Caller& caller) {
+                           bool may_refer, Labels& labels, Backend& backend, const Caller& caller) {
   GW_RETURN_IF_ERROR(caller.CheckWanted());
   return RunStep(*request.mutable_step(), *reply.mutable_result(), labels, backend, caller,
-                 /*room_bytes=*/std::nullopt);
+                 /*room_bytes=*/std::nullopt, may_refer);
 }
 
 }  // namespace gradwire::server

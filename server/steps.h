@@ -13,8 +13,9 @@ namespace gradwire::server {
 absl::Status RunBatch(v1::RunBatchRequest& request, v1::RunBatchResponse& reply, Backend& backend,
                       const Caller& caller);
 
-// `labels` lasts from step to step. A failure ends the stream.
+// `labels` lasts from step to step. Without `may_refer`, the step is not searched for references to
+// them. A failure ends the stream.
 absl::Status RunStreamStep(v1::RunStreamRequest& request, v1::RunStreamResponse& reply,
-                           Labels& labels, Backend& backend, const Caller& caller);
+                           bool may_refer, Labels& labels, Backend& backend, const Caller& caller);
 
 }  // namespace gradwire::server

@@ -114,7 +114,8 @@ class ScriptedClient {
     server::Labels labels;
     for (v1::RunStreamRequest request; Next(request);) {
       v1::RunStreamResponse reply;
-      GW_RETURN_IF_ERROR(RunStreamStep(request, reply, labels, backend, caller));
+      GW_RETURN_IF_ERROR(
+          RunStreamStep(request, reply, /*may_refer=*/true, labels, backend, caller));
       Note(reply);
     }
     return absl::OkStatus();

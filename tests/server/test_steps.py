@@ -231,6 +231,14 @@ def test_a_stream_answers_in_order_until_a_step_fails(server, model):
     assert total_of(server, model[1]) == 50
 
 
+@pytest.mark.parametrize("padding_bytes", [0, 40_000, 400_000])
+def test_a_streamed_step_of_any_size_has_its_references_checked(server, padding_bytes):
+    text = "y = 1 #" + "x" * padding_bytes
+    step = {"evaluate": {"computation": {"text": text, "parameters": [{"parameters": "$p"}]}}}
+    with refused("INVALID_ARGUMENT", "INVALID_REQUEST", "no earlier step has that label"):
+        next(run_stream(server, [step]))
+
+
 def test_steps_with_ids_count_once_on_a_new_stream_in_a_batch_or_alone(server, model):
     steps = [add(model, 10**i, request_id={"id": unique()}) for i in range(4)]
     first = list(run_stream(server, steps[:2]))
