@@ -98,14 +98,12 @@ absl::Status MultiplyBlock(const MatmulCall& call, Range batches, Range rows, Ra
   return absl::OkStatus();
 }
 
-// Measured with AVX2: our loops are about a tenth faster than OpenBLAS, which first clears the
-// result and packs the left factor. It wins with few rows, and where every size is large enough to
-// hide that.
+// Measured with AVX2. OpenBLAS first clears the result and packs the left factor, which a short sum
+// or a narrow result doesn't hide. Ours lose with few rows, and where a row is only a few products.
 bool PrefersOwnLoops(const MatmulCall& call) {
-  constexpr int64_t kMinRows = 64;
-  constexpr int64_t kLargeSize = 1024;
-  return call.dtype == DType::kFloat32 && FindProductRoutines().lanes == 8 && call.m >= kMinRows &&
-         call.n > 1 && std::min({call.m, call.n, call.k}) < kLargeSize;
+  const bool has_tiny_rows = call.n == 1 || (call.n < 16 && call.k < 64);
+  return call.dtype == DType::kFloat32 && FindProductRoutines().lanes == 8 && call.m >= 64 &&
+         !has_tiny_rows && std::min(call.n, call.k) <= 768;
 }
 
 StridedMatmul AsStrided(const MatmulCall& call) {
