@@ -5,9 +5,16 @@ import re
 import numpy as np
 import pytest
 
-from tests.harness import BIN, run, unanswered_address
+from tests.harness import BIN, Server, run, unanswered_address
 
 COMMAND = BIN / "gradwire"
+
+
+@pytest.fixture
+def server(device):
+    """Of its own, since other tests' leases would count in its memory."""
+    with Server.on(device) as running:
+        yield running
 
 
 def test_status_shows_health_version_device_and_memory(server, client):
