@@ -24,6 +24,8 @@ class Result:
 
     error: str | None = None
     first_ms: float | None = None
+    # Gradwire's first call of a graph that it has not seen, in memory that it has used before.
+    replanned_ms: float | None = None
     warm_ms: float | None = None
     quartiles_ms: tuple[float, float] | None = None
     calls: int = 0
@@ -83,6 +85,12 @@ def first_answer(worker: Worker, request: dict[str, Any], result: Result) -> Ten
     return {"jacobian": dense}
 
 
+def time_replanning(worker: Worker, request: dict[str, Any]) -> float:
+    """Plans are cached by the text, so with a comment nothing is."""
+    worker.ask("load", **request | {"text": request["text"] + "  # again"})
+    return float(worker.ask("first")["first_ms"])
+
+
 def load_and_check(name: str, workload: Workload, workers: dict[str, Worker]) -> dict[str, Result]:
     results = {contender: Result() for contender in workers}
     reference: tuple[str, Tensors] | None = None
@@ -92,6 +100,8 @@ def load_and_check(name: str, workload: Workload, workers: dict[str, Worker]) ->
             result = results[contender]
             try:
                 answer = first_answer(workers[contender], request, result)
+                if contender == GRADWIRE:
+                    result.replanned_ms = time_replanning(workers[contender], request)
             except WorkerError as error:
                 result.error = str(error)
                 continue

@@ -16,7 +16,11 @@ from bench.workloads import broadcast, mlp
 
 MIB = 2**20
 WARM_CALLS = 9
-TURNS = 3
+TURNS = 5
+COLUMNS = ("first", "replanned", "warm", "MiB")
+LEGEND = """\
+In ms: a new server's first call, a first call in memory that it has used before, and a warm call.
+Then the server's peak memory."""
 
 Call = Callable[[], object]
 
@@ -72,7 +76,10 @@ def costs(load: Callable[[gradwire.Client, int], Call], count: int, device: str)
     with fresh_server(device) as (client, peak_mib):
         call = load(client, count)
         first_ms = time_ms(call)
-        return [first_ms, statistics.median(time_ms(call) for _ in range(WARM_CALLS)), peak_mib()]
+        warm_ms, mib = statistics.median(time_ms(call) for _ in range(WARM_CALLS)), peak_mib()
+        del call
+        # A few less need a plan of their own, but fit in the memory that the server has touched.
+        return [first_ms, time_ms(load(client, count - count // 1000)), warm_ms, mib]
 
 
 def many_batch_sizes(count: int, device: str) -> None:
@@ -93,22 +100,21 @@ def main() -> None:
     parser.add_argument("--tiny", action="store_true", help="at a thousandth of the sizes")
     options = parser.parse_args()
     divisor = 1000 if options.tiny else 1
-    print("The first call and a warm one in ms, and the server's peak MiB. Then ten times as many.")
-    print(format_row("", ["count", *(["first", "warm", "MiB"] * 2), *["ratio"] * 3]))
+    print(LEGEND, format_row("", ["count", *COLUMNS]), sep="\n")
     for load, usual_count in THINGS.items():
         count = usual_count // divisor
         turns = [
-            costs(load, count, options.device) + costs(load, 10 * count, options.device)
+            [costs(load, size, options.device) for size in (count, 10 * count)]
             for _ in range(1 if options.tiny else TURNS)
         ]
-        figures = [statistics.median(column) for column in zip(*turns, strict=True)]
-        ratios = [
-            more / few if few else None for few, more in zip(figures[:3], figures[3:], strict=True)
-        ]
-        print(
-            format_row(load.__name__, [str(count), *map(format_number, [*figures, *ratios])]),
-            flush=True,
-        )
+        few, many = (np.median(costs_of_size, axis=0) for costs_of_size in zip(*turns, strict=True))
+        ratios = [more / less if less else None for less, more in zip(few, many, strict=True)]
+        for name, label, figures in (
+            (load.__name__, count, few),
+            ("", 10 * count, many),
+            ("", "ratio", ratios),
+        ):
+            print(format_row(name, [str(label), *map(format_number, figures)]), flush=True)
     many_batch_sizes(5000 // divisor, options.device)
 
 

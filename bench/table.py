@@ -8,8 +8,8 @@ from bench.workers import EMPTIES, EMPTY_RPC, GRADWIRE
 LEGEND = """\
 Medians of warm calls, in ms. Gradwire's include the round trip; compute is the server's part.
 spread: between Gradwire's quartiles. ratio: Gradwire over the fastest peer. /floor: over the least
-time of the work. first: the first call, with its planning. MiB: its peak memory.
-differs: from a peer's answer."""
+time of the work. first: the first call, with its planning. replanned: the same, in memory that has
+been used before. MiB: its peak memory. differs: from a peer's answer."""
 
 DETAILS = [
     "spread",
@@ -19,6 +19,7 @@ DETAILS = [
     "launches",
     *EMPTIES,
     "first",
+    "replanned",
     "planning",
     "MiB",
     "eager-MiB",
@@ -62,6 +63,7 @@ def row(name: str, figures: dict[str, Any], peers: Sequence[str]) -> str:
         format_number(ours["launches"]),
         *map(warm, EMPTIES),
         format_number(ours["first_ms"]),
+        format_number(ours["replanned_ms"]),
         format_number(ours["compile_ms"]),
         format_number(ours["peak_mib"]),
         format_number(figures.get("eager", {}).get("peak_mib")),

@@ -13,15 +13,17 @@ from bench.workloads import MODEL_WORKLOADS, SIZES, WORKLOADS, Workload, batch_s
 def least_bytes(workload: Workload) -> float:
     """Unless the workload knows better: each tensor read once, and each gradient written once."""
     tensors = [*workload.inputs.values(), *workload.params.values(), *workload.params.values()]
-    return workload.moved_bytes or sum(tensor.nbytes for tensor in tensors)
+    # A model's file is all but wholly its parameters.
+    return workload.moved_bytes or sum(it.nbytes for it in tensors) + 2 * len(workload.model)
 
 
 def main() -> None:
-    names = [name for name in WORKLOADS if name not in (*MODEL_WORKLOADS, "colored")]
+    names = [name for name in WORKLOADS if name != "colored"]
+    usual = [name for name in names if name not in MODEL_WORKLOADS]
     parser = argparse.ArgumentParser("scripts/bench traffic", description=__doc__)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--size", choices=SIZES, default="cpu")
-    parser.add_argument("--workloads", nargs="+", choices=names, default=names)
+    parser.add_argument("--workloads", nargs="+", choices=names, default=usual)
     options = parser.parse_args()
     with closing(Server(options.device)) as server, gradwire.connect(server.address()) as client:
         print(f"Counted on {client.info().device_description}")
