@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 #include "absl/strings/str_cat.h"
 #include "core/base/job.h"
@@ -51,10 +52,10 @@ absl::StatusOr<std::shared_ptr<Buffer>> MemoryPool::Allocate(int64_t size_bytes)
         " more are needed, with ", account->used_bytes.load(), " in use"));
   }
   uintptr_t address = 0;
-  if (const auto idle = idle_.lower_bound({block_bytes, 0});
-      idle != idle_.end() && idle->first == block_bytes) {
-    address = idle->second;
-    idle_.erase(idle);
+  if (std::vector<uintptr_t>& idle = idle_[block_bytes]; !idle.empty()) {
+    std::pop_heap(idle.begin(), idle.end(), std::greater());
+    address = idle.back();
+    idle.pop_back();
   } else {
     GW_ASSIGN_OR_RETURN(address, Reserve(block_bytes));
   }
@@ -84,7 +85,7 @@ absl::StatusOr<uintptr_t> MemoryPool::Reserve(int64_t block_bytes) {
     FreeIdleBlocks();
   }
   absl::StatusOr<uintptr_t> address = allocator_->Allocate(block_bytes);
-  if (absl::IsResourceExhausted(address.status()) && !idle_.empty()) {
+  if (absl::IsResourceExhausted(address.status()) && usage_.reserved_bytes > usage_.used_bytes) {
     FreeIdleBlocks();
     address = allocator_->Allocate(block_bytes);
   }
@@ -97,7 +98,9 @@ absl::StatusOr<uintptr_t> MemoryPool::Reserve(int64_t block_bytes) {
 }
 
 void MemoryPool::FreeIdleBlocks() {
-  for (const auto& [block_bytes, address] : idle_) allocator_->Free(address, block_bytes);
+  for (const auto& [block_bytes, addresses] : idle_) {
+    for (const uintptr_t address : addresses) allocator_->Free(address, block_bytes);
+  }
   idle_.clear();
   usage_.reserved_bytes = usage_.used_bytes;
 }
@@ -105,7 +108,9 @@ void MemoryPool::FreeIdleBlocks() {
 void MemoryPool::Return(uintptr_t address, int64_t size_bytes) {
   const int64_t block_bytes = BlockBytes(size_bytes);
   const absl::MutexLock lock(&mutex_);
-  idle_.emplace(block_bytes, address);
+  std::vector<uintptr_t>& idle = idle_[block_bytes];
+  idle.push_back(address);
+  std::push_heap(idle.begin(), idle.end(), std::greater());
   usage_.used_bytes -= block_bytes;
 }
 

@@ -2,9 +2,10 @@
 
 #include <cstdint>
 #include <memory>
-#include <set>
 #include <utility>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 
@@ -81,7 +82,8 @@ class MemoryPool {
 
   const std::unique_ptr<Allocator> allocator_;
   mutable absl::Mutex mutex_;
-  std::set<std::pair<int64_t, uintptr_t>> idle_ ABSL_GUARDED_BY(mutex_);  // Size and address.
+  // By size, a heap of addresses with the lowest on top.
+  absl::flat_hash_map<int64_t, std::vector<uintptr_t>> idle_ ABSL_GUARDED_BY(mutex_);
   MemoryUsage usage_ ABSL_GUARDED_BY(mutex_);
   int64_t peak_used_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };

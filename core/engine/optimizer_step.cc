@@ -106,6 +106,7 @@ class StepRun {
  private:
   void AddRows(absl::Span<const int> places) {
     std::optional<bool> is_alone;
+    table_.rows.reserve(schema_.size());
     for (int i = 0; i < schema_.size(); ++i) {
       if (!parameters_->trainable[i] || !gradients_.entries[places[i]].is_present()) continue;
       const Entry& gradient = gradients_.entries[places[i]];

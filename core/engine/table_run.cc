@@ -85,7 +85,8 @@ absl::StatusOr<std::vector<TableValue>> TableRun::Run(CallStats& stats) const {
   std::vector<Result> outputs;
   if (plan_->executable != nullptr) {
     std::vector<Argument> arguments = {BytesOf(layout_.numbers), BytesOf(layout_.indices)};
-    arguments.insert(arguments.end(), layout_.buffers.begin(), layout_.buffers.end());
+    arguments.reserve(arguments.size() + layout_.buffers.size());
+    for (const BufferRef* buffer : layout_.buffers) arguments.emplace_back(*buffer);
     auto results = plan_->executable->Run(arguments, wiring.residences, stats);
     if (!results.ok()) return DeviceFailure(results.status());
     outputs = *std::move(results);

@@ -15,6 +15,9 @@
 
 namespace gradwire {
 
+// Those of an AdamW step. With an allocation for each row, a large table is all over the heap.
+inline constexpr int kUsualColumns = 5;
+
 struct Cell {
   DType dtype = DType::kFloat32;
   Entry entry;  // An absent one reads as zeros.
@@ -23,7 +26,7 @@ struct Cell {
 struct TableRow {
   absl::string_view name;  // For messages.
   TensorType type;         // The parameter's. Each cell has its shape.
-  absl::InlinedVector<Cell, 4> cells;
+  absl::InlinedVector<Cell, kUsualColumns> cells;
   int group = 0;
   // Whether nothing else refers to the first cell's buffer. A kParameter result that changes a few
   // of its rows is then written into it.

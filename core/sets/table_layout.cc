@@ -72,7 +72,7 @@ void TableLayout::AddRow(const TableRow& row) {
     Cell& cell = layout.cells.emplace_back();
     if (!entry.is_present()) continue;
     for (const Entry* part : entry.Parts()) {
-      buffers.push_back(part->values);
+      buffers.push_back(&part->values);
       if (!part->is_sparse()) continue;
       cell.push_back({.capacity = part->rows->capacity});
       if (part->rows.get() == compact) continue;

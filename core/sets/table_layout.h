@@ -23,7 +23,7 @@ struct TableLayout {
   };
   using Cell = absl::InlinedVector<Part, 1>;  // Empty unless it is sparse.
   struct Row {
-    absl::InlinedVector<Cell, 4> cells;
+    absl::InlinedVector<Cell, kUsualColumns> cells;
     // The union of the sparse cells' rows. Null without any, or where it would save little.
     std::shared_ptr<const SparseRows> compact;
     int64_t rows_at = kNone;  // In `indices`: a row number for all the capacity.
@@ -40,7 +40,7 @@ struct TableLayout {
   std::vector<Stage> stages;
   std::vector<double> numbers;
   std::vector<int64_t> indices;
-  std::vector<BufferRef> buffers;
+  std::vector<const BufferRef*> buffers;  // In the table.
 
  private:
   void AddStage(const TableStage& stage);
