@@ -11,6 +11,7 @@ namespace {
 
 // What it takes to start on a piece, however small it is.
 constexpr double kPieceWork = 0.2 * kWorkPerMicrosecond;
+constexpr int64_t kPrefetchedFloats = 64;
 
 double WorkOfPiece(const TileProgram& program) {
   return kPieceWork + program.tiling.work / program.tiling.parts();
@@ -18,11 +19,13 @@ double WorkOfPiece(const TileProgram& program) {
 
 }  // namespace
 
-Batch::Batch(KernelBatch batch, int threads) {
+Batch::Batch(const KernelBatch& batch, int threads) {
   const std::vector<double> shares = batch.Shares();
   int64_t points = 0;
-  for (const KernelBatch::Member& member : batch.members)
+  for (const KernelBatch::Member& member : batch.members) {
     points += ElementCount(batch.kernels[member.kernel].dims);
+    bindings_.insert(bindings_.end(), member.bindings.begin(), member.bindings.end());
+  }
   const bool streams = OutgrowsCaches(points, threads);
   programs_.reserve(batch.kernels.size());
   for (int i = 0; i < Count(batch.kernels); ++i) {
@@ -32,7 +35,8 @@ Batch::Batch(KernelBatch batch, int threads) {
   }
 
   members_.reserve(batch.members.size());
-  for (KernelBatch::Member& member : batch.members) {
+  const KernelBatch::Binding* bindings = bindings_.data();
+  for (const KernelBatch::Member& member : batch.members) {
     const TileProgram& program = programs_[member.kernel];
     for (int part = 0; part < program.tiling.parts(); ++part) {
       pieces_.push_back({Count(members_), part});
@@ -40,7 +44,8 @@ Batch::Batch(KernelBatch batch, int threads) {
     }
     const int64_t bytes = Count(member.bindings) * int64_t{sizeof(std::byte*)};
     addresses_bytes_ = std::max(addresses_bytes_, RoundUp(bytes, kBufferAlignment));
-    members_.push_back({std::move(member), partials_bytes_});
+    members_.push_back({member.kernel, {bindings, member.bindings.size()}, partials_bytes_});
+    bindings += member.bindings.size();
     partials_bytes_ += RoundUp(program.partials_bytes, kBufferAlignment);
   }
   CutIntoParts(threads);
@@ -61,12 +66,19 @@ void Batch::CutIntoParts(int threads) {
 }
 
 int64_t Batch::footprint_bytes() const {
-  size_t bytes = pieces_.capacity() * sizeof(Piece);
+  size_t bytes = pieces_.capacity() * sizeof(Piece) + members_.capacity() * sizeof(Member) +
+                 bindings_.capacity() * sizeof(KernelBatch::Binding);
   for (const TileProgram& program : programs_) bytes += sizeof program + FootprintBytes(program);
-  for (const Member& member : members_) {
-    bytes += sizeof member + member.bindings.capacity() * sizeof(KernelBatch::Binding);
-  }
   return static_cast<int64_t>(bytes);
+}
+
+void Batch::Prefetch(const Member& member, const RunMemory& memory) const {
+  const Tiling& tiling = programs_[member.kernel].tiling;
+  const int64_t bytes = std::min(tiling.rows * tiling.columns, kPrefetchedFloats) * 4;
+  for (const auto& [buffer, offset_bytes] : member.bindings) {
+    const std::byte* start = memory.buffers[buffer] + offset_bytes;
+    for (int64_t line = 0; line < bytes; line += 64) __builtin_prefetch(start + line, 0, 2);
+  }
 }
 
 RunMemory Batch::Bind(const Member& member, const RunMemory& memory, std::byte* scratch) {
@@ -82,6 +94,8 @@ std::optional<IndexFault> Batch::RunPart(int part, const RunMemory& memory, std:
   std::optional<IndexFault> earliest;
   for (int i = part_starts_[part]; i < part_starts_[part + 1]; ++i) {
     const Member& member = members_[pieces_[i].member];
+    if (i + 1 < part_starts_[part + 1] && pieces_[i + 1].part == 0)
+      Prefetch(members_[pieces_[i + 1].member], memory);
     const std::optional<IndexFault> fault =
         cpu::RunPart(programs_[member.kernel], pieces_[i].part, Bind(member, memory, scratch),
                      scratch + addresses_bytes_, job);

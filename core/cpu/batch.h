@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/types/span.h"
 #include "core/base/job.h"
 #include "core/cpu/program.h"
 #include "core/cpu/totals.h"
@@ -15,7 +16,8 @@ namespace gradwire::cpu {
 // small ones share one.
 class Batch {
  public:
-  Batch(KernelBatch batch, int threads);
+  Batch(const KernelBatch& batch, int threads);
+  Batch(Batch&&) = default;
 
   int parts() const { return static_cast<int>(part_starts_.size()) - 1; }
   double work() const { return work_; }
@@ -29,7 +31,9 @@ class Batch {
   void FinishReductions(const RunMemory& memory, std::byte* scratch) const;
 
  private:
-  struct Member : KernelBatch::Member {
+  struct Member {
+    int kernel = 0;
+    absl::Span<const KernelBatch::Binding> bindings;
     int64_t partials_offset_bytes = 0;
   };
   // One of the parts of a member's own program.
@@ -39,10 +43,13 @@ class Batch {
   };
 
   void CutIntoParts(int threads);
+  // Small members lie anywhere in memory, so the processor cannot guess what comes next.
+  void Prefetch(const Member& member, const RunMemory& memory) const;
   // The memory as the member's program sees it. Its addresses go at the start of `scratch`.
   static RunMemory Bind(const Member& member, const RunMemory& memory, std::byte* scratch);
 
-  std::vector<TileProgram> programs_;  // One for each of the batch's kernels.
+  std::vector<TileProgram> programs_;           // One for each of the batch's kernels.
+  std::vector<KernelBatch::Binding> bindings_;  // The members', side by side.
   std::vector<Member> members_;
   std::vector<Piece> pieces_;
   std::vector<int> part_starts_;  // In `pieces_`, and then their end.

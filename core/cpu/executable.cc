@@ -135,10 +135,10 @@ class StepRunner {
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(Plan plan, Resources& resources) : plan_(std::move(plan)), resources_(resources) {
-    steps_.reserve(plan_.steps.size());
-    for (Step& step : std::exchange(plan_.steps, {})) {
-      std::visit([this](auto& call) { AddStep(std::move(call)); }, step);
-    }
+    const std::vector<Step> steps = std::exchange(plan_.steps, {});
+    AddSteps(steps, resources.threads.threads());
+    // Each part repeats some work, which one thread would gain nothing from.
+    if (shared_work_ > 0 && !uses_threads()) AddSteps(steps, 1);
     for (HostTensor& literal : plan_.literals) literal.bytes.append(kOverreadBytes, '\0');
     footprint_bytes_ += plan_.footprint_bytes() + Count(steps_) * int64_t{sizeof(LoadedStep)};
   }
@@ -164,8 +164,16 @@ class CpuExecutable final : public Executable {
  private:
   bool uses_threads() const { return shared_work_ >= kMinSharedWork; }
 
-  void AddStep(const Kernel& kernel) {
-    const int threads = resources_.threads.threads();
+  // In place of any earlier ones.
+  void AddSteps(absl::Span<const Step> steps, int threads) {
+    steps_.clear();
+    steps_.reserve(steps.size());
+    shared_work_ = 0;
+    footprint_bytes_ = 0;
+    for (const Step& step : steps) std::visit([&](const auto& it) { AddStep(it, threads); }, step);
+  }
+
+  void AddStep(const Kernel& kernel, int threads) {
     TileProgram program =
         BuildProgram(kernel, threads, OutgrowsCaches(ElementCount(kernel.dims), threads));
     if (program.tiling.parts() > 1) shared_work_ += program.tiling.work;
@@ -175,8 +183,8 @@ class CpuExecutable final : public Executable {
     steps_.emplace_back(std::move(program));
   }
 
-  void AddStep(KernelBatch kernels) {
-    Batch batch(std::move(kernels), resources_.threads.threads());
+  void AddStep(const KernelBatch& kernels, int threads) {
+    Batch batch(kernels, threads);
     if (batch.parts() > 1) shared_work_ += batch.work();
     scratch_bytes_ = std::max(scratch_bytes_, Aligned(batch.scratch_bytes()));
     partials_bytes_ = std::max(partials_bytes_, batch.partials_bytes());
@@ -184,8 +192,8 @@ class CpuExecutable final : public Executable {
     steps_.emplace_back(std::move(batch));
   }
 
-  void AddStep(const MatmulCall& call) {
-    Matmul matmul(call, resources_.threads.threads());
+  void AddStep(const MatmulCall& call, int threads) {
+    Matmul matmul(call, threads);
     if (matmul.parts() > 1) shared_work_ += matmul.work();
     shortcut_bytes_ = std::max(shortcut_bytes_, matmul.shortcut_scratch_bytes());
     if (matmul.own_loops() != nullptr)
@@ -193,8 +201,8 @@ class CpuExecutable final : public Executable {
     steps_.emplace_back(std::move(matmul));
   }
 
-  void AddStep(const StridedMatmul& call) {
-    StridedProduct product(call, resources_.threads.threads());
+  void AddStep(const StridedMatmul& call, int threads) {
+    StridedProduct product(call, threads);
     if (product.parts_in(0) > 1) shared_work_ += product.work();
     scratch_bytes_ = std::max(scratch_bytes_, Aligned(product.scratch_bytes()));
     steps_.emplace_back(std::move(product));

@@ -2,6 +2,8 @@
 
 #include <chrono>
 
+#include "core/base/math.h"
+
 namespace gradwire::cpu {
 namespace {
 
@@ -19,7 +21,7 @@ void AwaitChange(const std::atomic<int>& value, int old) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads) : shares_(threads) {
   for (int thread = 1; thread < threads; ++thread) {
     workers_.emplace_back([this, thread] { Serve(thread); });
   }
@@ -33,7 +35,10 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::Run(int parts, Task task) {
   task_ = &task;
-  parts_ = parts;
+  for (int thread = 0, start = 0; thread < threads(); start = shares_[thread++].end) {
+    shares_[thread].next.store(start, std::memory_order_relaxed);
+    shares_[thread].end = static_cast<int>(CeilDiv(int64_t{parts} * (thread + 1), threads()));
+  }
   unfinished_ = parts;
   unclaimed_ = parts;
   unclaimed_.notify_all();
@@ -48,10 +53,18 @@ void ThreadPool::Serve(int thread) {
   }
 }
 
+int ThreadPool::TakePart(int thread) {
+  for (;; thread = (thread + 1) % threads()) {
+    Share& share = shares_[thread];
+    if (share.next >= share.end) continue;
+    if (const int part = share.next++; part < share.end) return part;
+  }
+}
+
 void ThreadPool::RunUnclaimedParts(int thread) {
   for (int left = unclaimed_; left > 0; left = unclaimed_) {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    (*task_)(parts_ - left, thread);
+    (*task_)(TakePart(thread), thread);
     if (--unfinished_ == 0) unfinished_.notify_all();
   }
 }

@@ -21,7 +21,7 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  int threads() const { return static_cast<int>(workers_.size()) + 1; }
+  int threads() const { return static_cast<int>(shares_.size()); }
 
   // Returns when all the parts have run. One call at a time.
   void Run(int parts, Task task);
@@ -29,12 +29,20 @@ class ThreadPool {
  private:
   static constexpr int kStop = -1;
 
+  // A thread starts on the same share of each step, whose operands are then in its own cache.
+  struct alignas(64) Share {
+    std::atomic<int> next = 0;
+    int end = 0;
+  };
+
   void Serve(int thread);
   void RunUnclaimedParts(int thread);
+  // For a thread that has claimed a part, so one is left somewhere.
+  int TakePart(int thread);
 
-  // These two are set before parts are offered, and read only by a thread that has claimed one.
+  // These two are set before parts are offered, and used only by a thread that has claimed one.
   const Task* task_ = nullptr;
-  int parts_ = 0;
+  std::vector<Share> shares_;  // By thread.
   std::atomic<int> unclaimed_ = 0;
   std::atomic<int> unfinished_ = 0;
   std::vector<std::thread> workers_;

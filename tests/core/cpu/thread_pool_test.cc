@@ -28,5 +28,17 @@ TEST(ThreadPoolTest, AllThreadsWorkAtOnceUnderNumbersOfTheirOwn) {
   EXPECT_EQ(parts_by_thread, std::vector<int>(3, 1));
 }
 
+TEST(ThreadPoolTest, EachThreadStartsOnItsOwnShare) {
+  ThreadPool pool(3);
+  std::latch all_started(3);
+  std::vector<int> first_parts(3, -1);
+  pool.Run(12, [&](int part, int thread) {
+    if (first_parts[thread] >= 0) return;
+    first_parts[thread] = part;
+    all_started.arrive_and_wait();
+  });
+  EXPECT_EQ(first_parts, (std::vector<int>{0, 4, 8}));
+}
+
 }  // namespace
 }  // namespace gradwire::cpu
