@@ -21,7 +21,7 @@ target_compile_definitions(gradwire_highway INTERFACE
 
 gradwire_library(gradwire_cpu
   SOURCES batch.cc cpu_device.cc executable.cc gloo_communicator.cc gloo_lane.cc host.cc
-          interpreter.cc lowering.cc matmul.cc prefetching.cc product_parts.cc program.cc
+          interpreter.cc lowering.cc matmul.cc merged_operations.cc prefetching.cc product_parts.cc program.cc
           sparse_product.cc stage_builder.cc strands.cc strided_product.cc thread_pool.cc tiling.cc
           totals.cc view.cc simd/conversions.cc simd/maps.cc simd/products.cc simd/reducers.cc
           simd/scalar_math.cc simd/sparse_products.cc simd/strand.cc

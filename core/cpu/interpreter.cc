@@ -147,7 +147,8 @@ class Interpreter {
       case kScatter: return Scatter(operation);
       case kCombine: return operation.reducer->combine(operand(0), count_, operand(1), 1);
       case kFold: return operation.reducer->fold(operand(0), count_, operand(1));
-      case kFoldSquares: std::terminate();
+      case kFoldSquares:
+      case kKeepIf: std::terminate();
       case kFoldRows:
         return operation.reducer->fold_rows(operand(0), count_ / tiling_.columns, tiling_.columns,
                                             result());

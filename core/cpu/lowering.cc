@@ -281,6 +281,15 @@ class Lowering {
       return builder.Map(op == Elementwise::kCast ? Elementwise::kNotEqual : Elementwise::kEqual,
                          {operands[0], zero}, DType::kBool);
     }
+    if (op == Elementwise::kCast && instruction.dtype == DType::kFloat32 &&
+        At(instruction.operands[0]).dtype == DType::kBool) {
+      // Unlike a conversion, this joins a strand.
+      const auto number = [&](double x) {
+        return builder.Constant(DType::kFloat32, Scalar::Of(DType::kFloat32, x));
+      };
+      return builder.Map(Elementwise::kSelect, {operands[0], number(1), number(0)},
+                         DType::kFloat32);
+    }
     if (op == Elementwise::kCast) return builder.Cast(operands[0], instruction.dtype);
     if (op != Elementwise::kCheckIndex) return builder.Map(op, operands, instruction.dtype);
     return builder.Emit({.kind = Operation::Kind::kCheckIndex,

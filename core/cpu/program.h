@@ -56,7 +56,9 @@ struct Operation {
     kCombine,      // Combines operands[0] into the register operands[1], element by element.
     kFold,         // Combines all of operands[0] into the one wide element of operands[1].
     kFoldSquares,  // Adds the float64 squares of float32 operands[0] likewise. Only strands run it.
-    kFoldRows,     // Reduces each row of a narrow tile.
+    // operands[2] where the comparison `elementwise` of the others holds, else 0. Likewise.
+    kKeepIf,
+    kFoldRows,  // Reduces each row of a narrow tile.
   };
 
   Kind kind = Kind::kMap;

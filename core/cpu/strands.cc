@@ -5,9 +5,8 @@
 #include <vector>
 
 #include "absl/algorithm/container.h"
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "core/base/math.h"
+#include "core/cpu/merged_operations.h"
 
 namespace gradwire::cpu {
 namespace {
@@ -25,7 +24,6 @@ class StrandFormer {
   // Takes turns: all the other operations that are ready, then a strand of all that it can hold.
   void Rewrite(Stage& stage) {
     Stage pending = std::exchange(stage, {});
-    MergeSumsOfSquares(pending);
     for (const Operation& operation : pending) {
       for (const int operand : operation.operands) ++states_[operand].uses_left;
       if (operation.result != kNone) states_[operation.result] = {.is_pending = true};
@@ -59,39 +57,11 @@ class StrandFormer {
 
   bool IsFloat32(int id) const { return registers_[id].dtype == DType::kFloat32; }
 
-  // A norm widens, squares and sums. As one link, that overlaps the loads like the rest of a
-  // strand.
-  void MergeSumsOfSquares(Stage& stage) const {
-    absl::flat_hash_map<int, int> uses;
-    absl::flat_hash_map<int, const Operation*> maps;  // By result.
-    for (const Operation& operation : stage) {
-      for (const int operand : operation.operands) ++uses[operand];
-      if (operation.kind == Kind::kMap) maps[operation.result] = &operation;
-    }
-    const auto private_map = [&](int id, Elementwise op, int use_count) {
-      const bool is_one = maps.contains(id) && maps[id]->elementwise == op &&
-                          uses[id] == use_count && !registers_[id].is_pinned;
-      return is_one ? maps[id] : nullptr;
-    };
-    absl::flat_hash_set<int> merged;
-    for (Operation& fold : stage) {
-      if (fold.kind != Kind::kFold || fold.combiner != Combiner::kSum ||
-          registers_[fold.operands[0]].dtype != DType::kFloat64)
-        continue;
-      const Operation* square = private_map(fold.operands[0], Elementwise::kMultiply, 1);
-      if (square == nullptr || square->operands[0] != square->operands[1]) continue;
-      const Operation* cast = private_map(square->operands[0], Elementwise::kCast, 2);
-      if (cast == nullptr || !IsFloat32(cast->operands[0])) continue;
-      fold.kind = Kind::kFoldSquares;
-      fold.operands[0] = cast->operands[0];
-      merged.insert({square->result, cast->result});
-    }
-    std::erase_if(stage, [&](const Operation& it) { return merged.contains(it.result); });
-  }
-
   bool Fits(const Operation& operation) const {
     switch (operation.kind) {
       case Kind::kMap:
+        if (operation.elementwise == Elementwise::kAnd || operation.elementwise == Elementwise::kOr)
+          return registers_[operation.result].dtype == DType::kInt32;
         return IsFloat32(operation.operands.back()) &&
                (operation.elementwise == Elementwise::kCopy ||
                 StrandCanApply(operation.elementwise));
@@ -100,7 +70,7 @@ class StrandFormer {
       case Kind::kFold:
         return IsFloat32(operation.operands[0]) &&
                (operation.combiner == Combiner::kSum || operation.combiner == Combiner::kMax);
-      default: return operation.kind == Kind::kFoldSquares;
+      default: return operation.kind == Kind::kFoldSquares || operation.kind == Kind::kKeepIf;
     }
   }
 
@@ -124,8 +94,9 @@ class StrandFormer {
   // Whether the operation can go on from the held value.
   bool Continues(const Operation& operation) const {
     if (operation.operands[0] == held_) return true;
-    return operation.kind == Kind::kMap && operation.operands.size() == 2 &&
-           operation.operands[1] == held_;
+    const bool is_binary = operation.kind == Kind::kKeepIf ||
+                           (operation.kind == Kind::kMap && operation.operands.size() == 2);
+    return is_binary && operation.operands[1] == held_;
   }
 
   // Best is what only reads the held value, then what changes it, then the first in order.
@@ -137,7 +108,7 @@ class StrandFormer {
           absl::c_any_of(it->operands, [&](int id) { return states_[id].is_unlinked; })) {
         continue;
       }
-      if (it->kind != Kind::kMap) return it;
+      if (it->result == kNone) return it;
       if (!std::exchange(best_continues, true)) best = it;
     }
     return best;
@@ -173,7 +144,7 @@ class StrandFormer {
       held_ = operands[0];
       is_held_stored_ = true;
     }
-    if (operation.kind == Kind::kMap) {
+    if (operation.result != kNone) {
       AppendMap(operation);
       return;
     }
@@ -203,6 +174,9 @@ class StrandFormer {
     for (const int operand : others) --states_[operand].uses_left;
     if (is_square) {
       AddLink(FindLink(Link::Kind::kSquare));
+    } else if (operation.kind == Kind::kKeepIf) {
+      AddLink(FindLink(is_reversed ? Link::Kind::kKeepIfReversed : Link::Kind::kKeepIf, op),
+              others[0], others[1]);
     } else if (op != Elementwise::kCopy) {
       others.resize(2, kNone);
       AddLink(FindLink(is_reversed ? Link::Kind::kApplyReversed : Link::Kind::kApply, op),
@@ -246,9 +220,12 @@ class StrandFormer {
 void FormStrands(TileProgram& program) {
   if (program.tiling.tile_elements < kMinStrandElements) return;
   StrandFormer former(program.registers, program.streams);
-  for (Stage& stage : program.per_tile) former.Rewrite(stage);
-  if (program.tiling.block_rows < kMinStrandElements) return;
-  for (Stage& stage : program.per_row) former.Rewrite(stage);
+  const auto rewrite = [&](Stage& stage) {
+    MergeOperations(program, stage);
+    former.Rewrite(stage);
+  };
+  absl::c_for_each(program.per_tile, rewrite);
+  if (program.tiling.block_rows >= kMinStrandElements) absl::c_for_each(program.per_row, rewrite);
 }
 
 }  // namespace gradwire::cpu

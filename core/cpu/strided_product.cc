@@ -14,11 +14,12 @@ namespace {
 
 constexpr int64_t kBlockRows = 48;
 constexpr int64_t kMaxBlockDepth = 384;
-constexpr int64_t kMaxBlockColumns = kMaxProductColumns;
 constexpr int64_t kPackedRowStride = kMaxBlockDepth + 16;
 // Rows this close together don't compete for the cache's sets, and are almost as good as packed.
 constexpr int64_t kNearStride = 128;
 constexpr int64_t kWorkBetweenChecks = int64_t{1} << 26;
+constexpr int kTinySide = 4;
+constexpr int64_t kTinyProductsBetweenChecks = int64_t{1} << 18;
 
 // A block of the right factor takes at most half of the second-level cache.
 int64_t SecondLevelKiB() {
@@ -26,7 +27,7 @@ int64_t SecondLevelKiB() {
   return kSize;
 }
 int64_t MostBlockDepth() { return SecondLevelKiB() >= 1024 ? kMaxBlockDepth : 256; }
-int64_t MostBlockColumns() { return SecondLevelKiB() >= 512 ? kMaxBlockColumns : 128; }
+int64_t MostBlockColumns() { return SecondLevelKiB() >= 512 ? kMaxProductColumns : 128; }
 
 int64_t OffsetAt(const Layout& layout, int64_t position) {
   int64_t offset = 0;
@@ -68,6 +69,23 @@ class OffsetTable {
  private:
   std::array<int64_t, kCapacity> offsets_;
 };
+
+template <int kDepth>
+void MultiplyTiny(const Tabled<const float>& a, const Tabled<const float>& b,
+                  const Tabled<float>& result, bool adds) {
+  for (size_t i = 0; i < a.rows.size(); ++i) {
+    std::array<float, kDepth> left;
+#pragma GCC unroll 4
+    for (int p = 0; p < kDepth; ++p) left[p] = a.data[a.rows[i] + a.columns[p]];
+    for (size_t j = 0; j < b.columns.size(); ++j) {
+      float& place = result.data[result.rows[i] + result.columns[j]];
+      float sum = adds ? place : 0;
+#pragma GCC unroll 4
+      for (int p = 0; p < kDepth; ++p) sum += left[p] * b.data[b.rows[p] + b.columns[j]];
+      place = sum;
+    }
+  }
+}
 
 // Whether later positions never have lower offsets.
 bool Ascends(const Layout& layout) {
@@ -111,6 +129,8 @@ class StridedProduct::Worker {
 
   void Run(const ProductParts::Block& part, SharedJob& job) {
     const int64_t k = call_.k();
+    if (call_.m() <= kTinySide && call_.n() <= kTinySide && k <= kTinySide)
+      return RunTiny(part, job);
     int64_t work = 0;
     for (int64_t j = part.columns.begin; j < part.columns.end; j += product_.block_columns_) {
       const Range columns = {j, std::min(j + product_.block_columns_, part.columns.end)};
@@ -134,6 +154,25 @@ class StridedProduct::Worker {
   float* DataOf(const StridedMatrix& matrix, int64_t batch) const {
     return reinterpret_cast<float*>(buffers_[matrix.buffer]) + matrix.offset +
            OffsetAt(matrix.batches, batch);
+  }
+
+  // Packing and a tile's edges would be all of the work.
+  void RunTiny(const ProductParts::Block& part, SharedJob& job) {
+    const Range depths = {0, call_.k()};
+    const Offsets a_rows = a_row_table_.Fill(call_.a.rows, part.rows);
+    const Offsets a_columns = a_column_table_.Fill(call_.a.columns, depths);
+    const Offsets b_rows = b_row_table_.Fill(call_.b.rows, depths);
+    const Offsets b_columns = b_column_table_.Fill(call_.b.columns, part.columns);
+    const Offsets rows = result_row_table_.Fill(call_.result.rows, part.rows);
+    const Offsets columns = result_column_table_.Fill(call_.result.columns, part.columns);
+    auto* const multiply = std::array{MultiplyTiny<1>, MultiplyTiny<2>, MultiplyTiny<3>,
+                                      MultiplyTiny<kTinySide>}[call_.k() - 1];
+    for (int64_t batch = part.batches.begin; batch < part.batches.end; ++batch) {
+      if (batch % kTinyProductsBetweenChecks == 0 && !job.Check().ok()) return;
+      multiply({DataOf(call_.a, batch), a_rows, a_columns},
+               {DataOf(call_.b, batch), b_rows, b_columns},
+               {DataOf(call_.result, batch), rows, columns}, call_.adds);
+    }
   }
 
   void ChooseDepths(Range depths) {
@@ -185,9 +224,9 @@ class StridedProduct::Worker {
   OffsetTable<kBlockRows> a_row_table_;
   OffsetTable<kMaxBlockDepth> a_column_table_;
   OffsetTable<kMaxBlockDepth> b_row_table_;
-  OffsetTable<kMaxBlockColumns> b_column_table_;
+  OffsetTable<kMaxProductColumns> b_column_table_;
   OffsetTable<kBlockRows> result_row_table_;
-  OffsetTable<kMaxBlockColumns> result_column_table_;
+  OffsetTable<kMaxProductColumns> result_column_table_;
   Offsets a_columns_;
   Offsets b_rows_;
   Offsets b_columns_;

@@ -128,6 +128,14 @@ HWY_INLINE Floats Log1pOfFraction(Floats x) {
                     x);
 }
 
+// For |r| <= 1.6.
+HWY_INLINE Floats SinOfRemainder(Floats r) {
+  const Floats square = r * r;
+  return hn::MulAdd(r * square,
+                    Polynomial(square, -0.16666658F, 0.008333035F, -0.00019807156F, 2.6001662e-06F),
+                    r);
+}
+
 // For a >= 0.
 HWY_INLINE Floats ErfcOfMagnitude(Floats a) {
   a = AtMost(a, 10.1);

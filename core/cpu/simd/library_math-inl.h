@@ -7,6 +7,7 @@
 #define GRADWIRE_CPU_LIBRARY_MATH_INL_H
 #endif
 
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -59,8 +60,7 @@ GW_FLOAT64(GW_UNARY, Tanh, tanh, u10)
 GW_FLOAT64(GW_UNARY, Erf, erf, u10)
 GW_FLOAT64(GW_UNARY, Erfc, erfc, u15)
 GW_BOTH_TYPES(GW_UNARY, Log2, log2, u10)
-GW_BOTH_TYPES(GW_UNARY, ModerateSin, sin, u35)
-GW_BOTH_TYPES(GW_UNARY, ModerateCos, cos, u35)
+GW_FLOAT64(GW_UNARY, SinOfRemainder, sin, u35)
 GW_BOTH_TYPES(GW_UNARY, ModerateTan, tan, u35)
 GW_BOTH_TYPES(GW_UNARY, Asin, asin, u35)
 GW_BOTH_TYPES(GW_UNARY, Acos, acos, u35)
@@ -89,30 +89,50 @@ HWY_INLINE auto Exceeds(V x, double float32_limit, double float64_limit) {
   return hn::Gt(Magnitude(x), Like(x, sizeof(Lane<V>) == 4 ? float32_limit : float64_limit));
 }
 
-// SLEEF changes its range reduction for the whole vector when one lane is large or NaN, and with it
-// the other lanes' last bits. It never sees such a lane, so a result depends on its argument alone.
-template <typename V, V (*kModerate)(V), typename Function>
-HWY_INLINE V Periodic(V x, Function scalar) {
-  const auto is_rare = hn::Not(hn::Lt(Magnitude(x), Like(x, sizeof(Lane<V>) == 4 ? 62 : 14)));
-  return Except(kModerate(hn::IfThenZeroElse(is_rare, x)), is_rare, scalar, x);
+// sin(x + kQuarters * pi / 2), from what is left of that after a whole number of half turns.
+template <int kQuarters, typename V, typename Function>
+HWY_INLINE V Wave(V x, Function scalar) {
+#if GW_HAS_AVX  // The subtractions are exact enough only when fused.
+  constexpr bool kIsNarrow = sizeof(Lane<V>) == 4;
+  constexpr std::array kPi =
+      kIsNarrow ? std::array{0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49}
+                : std::array{0x1.921fb54442d18p+1, 0x1.1a62633145c07p-53, -0x1.f1976b7ed8fbcp-109};
+  const auto is_rare = hn::Not(hn::Lt(Magnitude(x), Like(x, kIsNarrow ? 1e5 : 1e9)));
+  const V usual = hn::IfThenZeroElse(is_rare, x);
+  const V half = Like(x, 0.5 * kQuarters);
+  const V rounder = Like(x, kIsNarrow ? 0x1.8p23 : 0x1.8p52);
+  const V biased = hn::MulAdd(usual, Like(x, std::numbers::inv_pi), half) + rounder;
+  const V turns = biased - rounder - half;
+  V rest = usual;
+  for (const double part : kPi) rest = hn::NegMulAdd(turns, Like(x, part), rest);
+  const hn::RebindToUnsigned<hn::DFromV<V>> bits;
+  const V odd = hn::BitCast(hn::DFromV<V>(),
+                            hn::ShiftLeft<8 * sizeof(Lane<V>) - 1>(hn::BitCast(bits, biased)));
+  V y = hn::Xor(SinOfRemainder(rest), odd);
+  if constexpr (kQuarters == 0) y = hn::IfThenElse(hn::Eq(x, Like(x, 0)), x, y);
+  return Except(y, is_rare, scalar, x);
+#else
+  return EachLane(scalar, x);
+#endif
 }
 
 template <typename V>
 HWY_INLINE V Sin(V x) {
-  const auto scalar = [](auto lane) { return std::sin(lane); };
-  return Periodic<V, ModerateSin>(x, scalar);
+  return Wave<0>(x, [](auto lane) { return std::sin(lane); });
 }
 
 template <typename V>
 HWY_INLINE V Cos(V x) {
-  const auto scalar = [](auto lane) { return std::cos(lane); };
-  return Periodic<V, ModerateCos>(x, scalar);
+  return Wave<1>(x, [](auto lane) { return std::cos(lane); });
 }
 
+// SLEEF changes its range reduction for the whole vector when one lane is large or NaN, and with it
+// the other lanes' last bits. It never sees such a lane, so a result depends on its argument alone.
 template <typename V>
 HWY_INLINE V Tan(V x) {
   const auto scalar = [](auto lane) { return std::tan(lane); };
-  return Periodic<V, ModerateTan>(x, scalar);
+  const auto is_rare = hn::Not(hn::Lt(Magnitude(x), Like(x, sizeof(Lane<V>) == 4 ? 62 : 14)));
+  return Except(ModerateTan(hn::IfThenZeroElse(is_rare, x)), is_rare, scalar, x);
 }
 
 // These three overflow slightly too early in SLEEF.

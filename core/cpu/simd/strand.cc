@@ -43,6 +43,12 @@ HWY_INLINE Floats Advance(Floats held, float* operand, const float* second) {
     return held;
   } else if constexpr (kKind == kSquare) {
     return held * held;
+  } else if constexpr (kKind == kKeepIf) {
+    return hn::IfThenElseZero(Compare<kOp>(held, hn::LoadU(kTag, operand)),
+                              hn::LoadU(kTag, second));
+  } else if constexpr (kKind == kKeepIfReversed) {
+    return hn::IfThenElseZero(Compare<kOp>(hn::LoadU(kTag, operand), held),
+                              hn::LoadU(kTag, second));
   } else if constexpr (kKind == kApplyReversed) {
     return ComputeBits<kOp>(hn::LoadU(kTag, operand), held);
   } else if constexpr (kOp == Elementwise::kSelect) {
@@ -168,8 +174,9 @@ void RunStrand(const Link* links, const Operand* table, int64_t count) {
 
 template <Link::Kind kKind, Elementwise kOp = Elementwise::kCopy>
 Link::Routines RoutinesOf() {
-  constexpr bool kExists =
-      kKind > kApplyReversed || (StrandCanApply(kOp) && (kKind == kApply || IsBinary(kOp)));
+  constexpr bool kExists = kKind > kApplyReversed
+                               ? kKind > kKeepIfReversed || IsComparison(kOp)
+                               : StrandCanApply(kOp) && (kKind == kApply || IsBinary(kOp));
   if constexpr (kExists) {
     return {reinterpret_cast<void (*)()>(&Several::Run<kKind, kOp>),
             reinterpret_cast<void (*)()>(&Single::Run<kKind, kOp>)};
@@ -188,6 +195,8 @@ Link::Routines ChooseLink(Link::Kind kind, Elementwise op) {
   constexpr auto kAllOps = std::make_integer_sequence<int, kElementwiseCount>();
   if (kind == kApply) return LookUp<kApply>(op, kAllOps);
   if (kind == kApplyReversed) return LookUp<kApplyReversed>(op, kAllOps);
+  if (kind == kKeepIf) return LookUp<kKeepIf>(op, kAllOps);
+  if (kind == kKeepIfReversed) return LookUp<kKeepIfReversed>(op, kAllOps);
   if (kind == kSquare) return RoutinesOf<kSquare>();
   if (kind == kLoad) return RoutinesOf<kLoad>();
   if (kind == kStore) return RoutinesOf<kStore>();

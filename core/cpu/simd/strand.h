@@ -12,15 +12,17 @@ namespace gradwire::cpu {
 
 struct Link {
   enum class Kind : uint8_t {
-    kApply,          // held = op(held, operand, second), with as many operands as op takes.
-    kApplyReversed,  // held = op(operand, held)
-    kSquare,         // held = held * held
-    kLoad,           // held = operand. A strand's first link is one of these.
-    kStore,          // operand = held
-    kStream,         // The same, past the caches.
-    kAddInto,        // operand += held. Lanes past the count stay as they are.
-    kSumInto,        // Adds all of held to the float64 at operand, with a vector of room at second.
-    kMaxInto,        // Likewise, for the maximum.
+    kApply,           // held = op(held, operand, second), with as many operands as op takes.
+    kApplyReversed,   // held = op(operand, held)
+    kKeepIf,          // held = op(held, operand) ? second : 0
+    kKeepIfReversed,  // held = op(operand, held) ? second : 0
+    kSquare,          // held = held * held
+    kLoad,            // held = operand. A strand's first link is one of these.
+    kStore,           // operand = held
+    kStream,          // The same, past the caches.
+    kAddInto,         // operand += held. Lanes past the count stay as they are.
+    kSumInto,  // Adds all of held to the float64 at operand, with a vector of room at second.
+    kMaxInto,  // Likewise, for the maximum.
     kSumSquaresInto,  // Likewise, for the squares, which it takes and adds in float64.
     kPrefetch,        // Starts to bring operand into the cache. Its address need not be valid.
     kEnd,
@@ -35,12 +37,14 @@ struct Link {
   int second = 0;
 };
 
-// Whether there is a link that applies `op` to float32 operands.
+// Whether there is a link that applies `op` to float32 operands, or for kAnd and kOr, to any 32
+// bits.
 constexpr bool StrandCanApply(Elementwise op) {
   using enum Elementwise;
   return (op >= kNegate && op <= kMultiply) || (op >= kLogAddExp && op <= kLessEqual) ||
          op == kDivide || op == kExp || op == kLog || op == kSqrt || op == kTanh ||
-         op == kSigmoid || op == kErf || op == kErfc || op == kRelu || op == kSelect;
+         op == kSigmoid || op == kErf || op == kErfc || op == kRelu || op == kSelect ||
+         op == kAnd || op == kOr;
 }
 
 Link::Routines FindLink(Link::Kind kind, Elementwise op = Elementwise::kCopy);

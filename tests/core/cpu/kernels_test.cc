@@ -97,6 +97,15 @@ TEST_P(KernelsTest, BoolsSelectReduceAndStore) {
       {"m", "z", "a", "b", "t"});
 }
 
+TEST_P(KernelsTest, ComparisonsMaskValuesWhicheverSideIsHeld) {
+  ExpectRightAtEachSize(
+      "t = x * y\n"
+      "a = where(t > c, t, 0) + where(t <= r, y, 0) - where(t != t, x, 0) + (floor(x) == "
+      "floor(y))\n"
+      "b = where((t < 0) & (x < y) | (r < c), t, -0.0) / where(y < 2 * x, 1, 0)",
+      {"a", "b"});
+}
+
 TEST_P(KernelsTest, NarrowTypesAreWidenedAndRounded) {
   for (const DType dtype : {DType::kFloat16, DType::kBFloat16, DType::kUInt8}) {
     ExpectRightAtEachSize("z = x * y + c; t = x.T; m = max(x, axis=1)", {"z", "t", "m"}, dtype);

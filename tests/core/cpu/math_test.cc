@@ -40,7 +40,11 @@ std::vector<T> RandomValues(int seed) {
   std::vector<T> values;
   for (int i = 0; i < 2000; ++i) {
     values.push_back(std::bit_cast<T>(static_cast<Bits>(random())));
-    for (const double limit : {1.0, 4.0, 30.0, 1.2 * std::log(std::numeric_limits<T>::max())}) {
+    // Where a sine or a cosine is all but 0.
+    const auto quarter_turns = static_cast<Exact>(random() >> (34 + i % 30));
+    values.push_back(static_cast<T>(quarter_turns * std::numbers::pi_v<Exact> / 2));
+    for (const double limit :
+         {1.0, 4.0, 30.0, 1.2 * std::log(std::numeric_limits<T>::max()), 1e5}) {
       values.push_back(static_cast<T>(std::uniform_real_distribution(-limit, limit)(random)));
     }
   }

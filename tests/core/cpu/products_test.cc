@@ -1,6 +1,8 @@
 // Products in our own loops.
 #include <gmock/gmock.h>
 
+#include <array>
+
 #include "absl/algorithm/container.h"
 #include "core/cpu/cpu_device.h"
 #include "tests/core/cpu/targets.h"
@@ -44,6 +46,17 @@ TEST_P(ProductTest, PlainMatricesAreRightOnEitherSideOfABlocksEdge) {
          {CallOn("x @ w", {m, k}, {k, n}), CallOn("x[1:].T @ w[:, 2:].T", {k + 1, m}, {n, k + 2}),
           CallOn("x @ w", {m, k}, {2, k, n})}) {
       EXPECT_TRUE(test::MatchesReference(*device, call)) << ShapeToString(mkn);
+    }
+  }
+}
+
+TEST_P(ProductTest, TinyMatricesAreRightInLargeBatches) {
+  const auto device = OpenCpuDevice({.threads = 3});
+  for (int64_t i = 0; i < 20; ++i) {
+    const auto [m, k, n] = std::array{1 + i % 4, 1 + i % 5, 4 - i % 3};
+    for (const test::Call& call : {CallOn("x @ w", {9001, m, k}, {9001, k, n}),
+                                   CallOn("conv(x, w, groups=2)", {1, 4, m + 1}, {2 * n, 2, 2})}) {
+      EXPECT_TRUE(test::MatchesReference(*device, call)) << i;
     }
   }
 }
