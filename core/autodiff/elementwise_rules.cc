@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "absl/strings/str_cat.h"
+#include "core/autodiff/marks.h"
 #include "core/graph/primitives.h"
 
 namespace gradwire {
@@ -135,6 +136,7 @@ Value TimesBinaryPartial(Value seed, Value y, bool by_first) {
 
 Value TimesPartial(Value seed, Value result, int position) {
   const Elementwise op = result.node().elementwise;
+  if (IsIeeeProduct(result.node())) return IeeeProduct(seed, result.operand(1 - position));
   if (InfoOf(op).arity == 2) return TimesBinaryPartial(seed, result, position == 0);
   const Value x = result.operand(0);
   switch (op) {

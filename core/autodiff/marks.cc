@@ -6,6 +6,7 @@
 //   a copy        its own id, or that of its checkpoint's first entry; negated for an exit
 //   a stand-in    its own id, on a stop_gradient
 //   a hook        its stand-in's id, on select(true, x, the rule's result)
+// An IEEE product's is 1.
 
 namespace gradwire {
 namespace {
@@ -39,6 +40,14 @@ Value Hook(Value x, absl::FunctionRef<Value(Value)> rule) {
   hook.index = stand_in.id();
   return x.graph().Add(std::move(hook));
 }
+
+Value IeeeProduct(Value a, Value b) {
+  Node product = (a * b).node();
+  product.index = 1;
+  return a.graph().Add(std::move(product));
+}
+
+bool IsIeeeProduct(const Node& node) { return node.Is(kMultiply) && node.index != 0; }
 
 std::optional<HookParts> AsHook(Value y) {
   if (!IsHook(y.node())) return std::nullopt;

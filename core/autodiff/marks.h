@@ -18,6 +18,11 @@ bool IsDistinct(Value x);
 // The float `x`, whose cotangent goes through `rule`. That is called once, on a stand-in.
 Value Hook(Value x, absl::FunctionRef<Value(Value cotangent)> rule);
 
+// a * b, whose derivatives are plain products too, as a matmul's are: a zero cotangent does not
+// shield an infinite factor. The operands broadcast. This one mark is more than a copy.
+Value IeeeProduct(Value a, Value b);
+bool IsIeeeProduct(const Node& node);
+
 struct HookParts {
   Value stand_in;
   Value result;  // Of the rule.

@@ -37,7 +37,8 @@ Value ProductOfOthers(Value x, const Dims& axes) {
 
 Ties TiesOfReduce(Value extreme) {
   const Value wins = Wins(extreme.operand(0), extreme);
-  return {wins, Cast(Reduce(Combiner::kSum, AsCount(wins), extreme.node().axes), extreme.dtype())};
+  // Unlike a scatter's, a reduction's long sums are finished in float64.
+  return {wins, Reduce(Combiner::kSum, Cast(wins, extreme.dtype()), extreme.node().axes)};
 }
 
 ScatterTies TiesOfScatter(Value extreme) {

@@ -18,6 +18,10 @@ namespace {
 
 using enum Elementwise;
 
+// One sum of many large products would keep them all. As pieces, each is added when it is made.
+constexpr int kMostSummedProducts = 3;
+constexpr int64_t kLargeProduct = int64_t{1} << 16;
+
 // What a value's users have sent back so far. Slices and gathers touch little of the value, so
 // theirs are kept apart and land in one buffer: n slices then cost their own size, not n wholes.
 struct Contributions {
@@ -27,6 +31,7 @@ struct Contributions {
   };
 
   std::optional<Value> dense;
+  int product_count = 0;  // Of large ones.
   std::vector<Value> pieces;
   std::vector<Window> windows;
   std::vector<Rows> rows;
@@ -115,6 +120,10 @@ void SendBack(Value cotangent, Value y, int position, Contributions& to) {
     to.windows.push_back(y.node().windows[0]);
   } else if (y.node().op == Op::kGather) {
     to.rows.push_back({y.operand(1), cotangent});
+  } else if (y.node().op == Op::kMatmul && y.operand(position).element_count() >= kLargeProduct &&
+             ++to.product_count > kMostSummedProducts) {
+    to.pieces.push_back(DensePartial(cotangent, y, position));
+    to.windows.push_back({Dims(y.rank(), 0), Dims(y.rank(), 1)});
   } else {
     const Value partial = DensePartial(cotangent, y, position);
     to.dense = to.dense ? *to.dense + partial : partial;
@@ -173,7 +182,8 @@ class Sweep {
     if (const auto wanted = totals_.find(y.id()); wanted != totals_.end()) wanted->second = total;
     const auto checkpoint = Checkpoint::EndingAt(y);
     if (checkpoint && total.element_count() > 0 && entered_.insert(checkpoint->start()).second) {
-      Recompute(*checkpoint, y.id(), total);
+      // Nothing has to wait for a constant.
+      Recompute(*checkpoint, y.id(), Varies(total) ? total : y);
     }
     // A copy's slope needs no values, and a recomputed one is no copy any more.
     const Value primal = y.node().Is(kCopy) ? y : ValueOf(y.id());
@@ -183,7 +193,17 @@ class Sweep {
     }
   }
 
-  void Recompute(const Checkpoint& checkpoint, NodeId exit, Value cotangent) {
+  // Whether it depends on an input.
+  bool Varies(Value x) {
+    for (NodeId id = Count(varies_); id <= x.id(); ++id) {
+      const Node& node = graph_.node(id);
+      varies_.push_back(node.op == Op::kInput ||
+                        absl::c_any_of(node.operands, [&](NodeId each) { return varies_[each]; }));
+    }
+    return varies_[x.id()];
+  }
+
+  void Recompute(const Checkpoint& checkpoint, NodeId exit, Value after) {
     absl::flat_hash_set<NodeId> inside;
     const auto is_inside = [&](NodeId id) { return inside.contains(id); };
     for (NodeId id = checkpoint.start(); id < exit; ++id) {
@@ -191,7 +211,7 @@ class Sweep {
       const bool is_entry = checkpoint.IsEntry(node);
       if (!is_entry && absl::c_none_of(node.operands, is_inside)) continue;
       const Value again = is_entry
-                              ? NotBefore(ValueOf(id), cotangent)
+                              ? NotBefore(ValueOf(id), after)
                               : WithOperands({&graph_, id}, [&](NodeId x) { return ValueOf(x); });
       recomputed_.insert_or_assign(id, again);
       inside.insert(id);
@@ -201,6 +221,7 @@ class Sweep {
   Graph& graph_;
   const NodeId first_;
   std::vector<bool> depends_;  // From `first_` on: whether a node changes smoothly with `by`.
+  std::vector<bool> varies_;   // As far as it has been asked.
   absl::flat_hash_map<NodeId, Contributions> pending_;
   absl::flat_hash_map<NodeId, std::optional<Value>> totals_;  // Of `by`.
   absl::flat_hash_set<NodeId> entered_;                       // Checkpoints, by their starts.

@@ -28,7 +28,7 @@ absl::StatusOr<Plan> Compile(const Graph& graph, absl::Span<const Value> outputs
     LoweredPlan lowered = Lower(*simple.graph, views, simple.outputs, tasks, fusion, options);
     lowered.plan.written_inputs = std::move(written_inputs);
     GW_RETURN_IF_ERROR(JobScope::CheckWanted());
-    ReorderSteps(lowered.plan, lowered.ranks);
+    ReorderSteps(lowered.plan, std::move(lowered.ranks));
     PlanMemory(lowered.plan);
     lowered.plan.moved_bytes = MovedBytes(lowered.plan);
     return std::move(lowered.plan);

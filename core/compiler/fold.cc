@@ -77,6 +77,8 @@ std::optional<Value> FoldBinary(Elementwise op, Value a, Value b) {
   if ((op == kMultiply || op == kDivide) && right == 1) return a;
   if (op == kDivide && right && IsPowerOfTwo(*right)) return a * (1 / *right);
   if (op == kAdd && !IsFloat(a.dtype()) && (left == 0 || right == 0)) return left == 0 ? b : a;
+  if (op == kAdd && b.node().Is(kNegate)) return a - b.operand(0);
+  if (op == kAdd && a.node().Is(kNegate)) return b - a.operand(0);
   // Doubling is exact, and spares the second operand of a sum such as the gradient of x * x.
   if (op == kAdd && a.id() == b.id()) return a * 2;
   return std::nullopt;

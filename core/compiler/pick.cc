@@ -63,15 +63,7 @@ class Picker {
 
   // Where each line of x starts in its base: the same views, taken of the base's positions.
   Value LineStarts(Value x) {
-    std::vector<Node> chain;
-    for (; x.node().IsView(); x = x.operand(0)) chain.push_back(x.node());
-    Value positions = Iota(x.graph(), x.shape());
-    for (; !chain.empty(); chain.pop_back()) {
-      chain.back().type.dtype = DType::kInt64;
-      chain.back().operands = {positions.id()};
-      positions = x.graph().Add(std::move(chain.back()));
-    }
-    return FirstOfEachLine(positions);
+    return FirstOfEachLine(ViewedLike(Iota(x.graph(), BaseOf(x).shape()), x, views_).value());
   }
 
   ViewTable& views_;

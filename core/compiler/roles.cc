@@ -9,6 +9,9 @@ using Role = NodeFacts::Role;
 
 // The most work worth repeating, in ElementwiseInfo's units: a little under one trip to memory.
 constexpr int kMaxRepeatedCost = 32;
+// Each such read is a copy, run by run. A stencil has many, all of one buffer.
+constexpr int kStridedReadCost = 6;
+constexpr int64_t kMinRowLength = 16;
 // Larger expressions are cut into several tasks, which fusion may well join again.
 constexpr int kMaxLazyNodes = 32;
 
@@ -36,7 +39,15 @@ class RoleChooser {
         views_(views),
         options_(options),
         facts_(facts),
-        expressions_(facts.size()) {}
+        expressions_(facts.size()),
+        reads_(facts.size()) {
+    for (const NodeFacts& reader : facts) {
+      for (const View& read : reader.reads) {
+        if (!views.IsWhole(read))
+          reads_[read.base] += static_cast<double>(read.layout.distinct_count());
+      }
+    }
+  }
 
   void Visit(NodeId id) {
     const Node& node = graph_.node(id);
@@ -69,7 +80,10 @@ class RoleChooser {
       // In a batch, a tensor of one element must not wait for a scalar that larger ones repeat.
       const bool is_batched_scalar = options_.batches_kernels && node.type.element_count() == 1;
       facts.repeat_whole = is_cheap && (IsCheapToRead(expression) || is_batched_scalar);
-      facts.repeat_viewed = is_cheap && (expression.reads_are_linear || is_batched_scalar);
+      const bool is_read_often = reads_[id] > 2 * static_cast<double>(node.type.element_count());
+      facts.repeat_viewed =
+          is_cheap && (is_batched_scalar || (expression.reads_are_linear &&
+                                             (!is_read_often || IsCheapToRead(expression))));
     }
     if (facts.is_shared && !facts.repeat_whole) {
       facts.role = Role::kAnchor;
@@ -116,8 +130,14 @@ class RoleChooser {
 
     const bool is_full_size = read.layout.distinct_count() == read.layout.count();
     into.reads_are_linear &= read.layout.IsLinear() || graph_.node(read.base).op == Op::kFull;
-    if (base.role == Role::kAnchor && !base.is_shared) into.reads_only_memory = false;
-    if (base.role == Role::kMemory && is_full_size) into.AddStream(read.base);
+    // It costs little to store a value for each row.
+    const bool is_small = read.layout.distinct_count() > 1 &&
+                          read.layout.distinct_count() <= read.layout.count() / kMinRowLength;
+    if (base.role == Role::kAnchor && !base.is_shared && !is_small) into.reads_only_memory = false;
+    if (base.role == Role::kMemory && is_full_size) {
+      into.AddStream(read.base);
+      if (!read.layout.IsLinear()) into.cost += kStridedReadCost;
+    }
     if (base.role != Role::kLazy) return;
 
     into.cost += inner.cost;
@@ -134,6 +154,7 @@ class RoleChooser {
   const CompileOptions& options_;
   std::vector<NodeFacts>& facts_;
   std::vector<Expression> expressions_;
+  std::vector<double> reads_;  // By node: how many of its elements are read through views, in all.
 };
 
 }  // namespace

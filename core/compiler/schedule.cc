@@ -1,5 +1,6 @@
 #include "core/compiler/schedule.h"
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <queue>
@@ -89,22 +90,67 @@ BufferUses UsesOf(const KernelBatch& batch) {
   return uses;
 }
 
+// Follows the temporaries while the steps are put in order.
+class LiveBuffers {
+ public:
+  explicit LiveBuffers(const Plan& plan)
+      : buffers_(plan.buffers), readers_(buffers_.size()), is_born_(buffers_.size()) {
+    for (const Step& step : plan.steps) {
+      BufferUses& uses = uses_.emplace_back(gradwire::UsesOf(step));
+      for (auto* buffers : {&uses.read, &uses.written}) {
+        std::sort(buffers->begin(), buffers->end());
+        buffers->erase(std::unique(buffers->begin(), buffers->end()), buffers->end());
+      }
+      for (const int buffer : uses.read) ++readers_[buffer];
+    }
+  }
+
+  const BufferUses& uses(int step) const { return uses_[step]; }
+
+  bool FreesWhatItTakes(int step) const {
+    double freed_bytes = 0;
+    double taken_bytes = 0;
+    for (const int buffer : uses_[step].read) {
+      if (readers_[buffer] == 1) freed_bytes += ArenaBytesOf(buffer);
+    }
+    for (const int buffer : uses_[step].written) {
+      if (!is_born_[buffer]) taken_bytes += ArenaBytesOf(buffer);
+    }
+    return freed_bytes > 0 && freed_bytes >= taken_bytes;
+  }
+
+  void Pass(int step) {
+    for (const int buffer : uses_[step].read) --readers_[buffer];
+    for (const int buffer : uses_[step].written) is_born_[buffer] = true;
+  }
+
+ private:
+  double ArenaBytesOf(int buffer) const {
+    const PlanBuffer& it = buffers_[buffer];
+    return it.kind == PlanBuffer::Kind::kTemporary ? static_cast<double>(it.size_bytes) : 0;
+  }
+
+  const std::vector<PlanBuffer>& buffers_;
+  std::vector<BufferUses> uses_;  // By step, with each buffer once.
+  std::vector<int> readers_;      // By buffer: those still to come.
+  std::vector<bool> is_born_;
+};
+
 }  // namespace
 
 BufferUses UsesOf(const Step& step) {
   return std::visit([](const auto& each) { return UsesOf(each); }, step);
 }
 
-void ReorderSteps(Plan& plan, absl::Span<const int> ranks) {
+void ReorderSteps(Plan& plan, std::vector<int> ranks) {
   // No buffer is written after it has been read, so each step waits only for earlier writers.
   const int step_count = Count(plan.steps);
   std::vector<std::vector<int>> followers(step_count);
   std::vector<int> waits(step_count);
   std::vector<int> last_writer(plan.buffers.size(), -1);
-  using Ranked = std::pair<int, int>;
-  std::priority_queue<Ranked, std::vector<Ranked>, std::greater<>> ready;
+  LiveBuffers live(plan);
   for (int step = 0; step < step_count; ++step) {
-    const BufferUses uses = UsesOf(plan.steps[step]);
+    const BufferUses& uses = live.uses(step);
     for (const auto* buffers : {&uses.read, &uses.written}) {
       for (const int buffer : *buffers) {
         if (last_writer[buffer] < 0) continue;
@@ -113,17 +159,30 @@ void ReorderSteps(Plan& plan, absl::Span<const int> ranks) {
       }
     }
     for (const int buffer : uses.written) last_writer[buffer] = step;
-    if (waits[step] == 0) ready.emplace(ranks[step], step);
   }
 
+  // A step that joins the work of several places in the program is as urgent as the first of them.
+  for (int step = step_count - 1; step >= 0; --step) {
+    for (const int follower : followers[step]) ranks[step] = std::min(ranks[step], ranks[follower]);
+  }
+
+  using Ranked = std::pair<int, int>;
+  std::priority_queue<Ranked, std::vector<Ranked>, std::greater<>> ready;
+  const auto add_ready = [&](int step) {
+    ready.emplace(live.FreesWhatItTakes(step) ? -1 : ranks[step], step);
+  };
+  for (int step = 0; step < step_count; ++step) {
+    if (waits[step] == 0) add_ready(step);
+  }
   std::vector<Step> ordered;
   ordered.reserve(step_count);
   while (!ready.empty()) {
     const int step = ready.top().second;
     ready.pop();
+    live.Pass(step);
     ordered.push_back(std::move(plan.steps[step]));
     for (const int follower : followers[step]) {
-      if (--waits[follower] == 0) ready.emplace(ranks[follower], follower);
+      if (--waits[follower] == 0) add_ready(follower);
     }
   }
   plan.steps = std::move(ordered);

@@ -3,7 +3,6 @@
 
 #include <vector>
 
-#include "absl/types/span.h"
 #include "core/compiler/plan.h"
 
 namespace gradwire {
@@ -16,9 +15,10 @@ struct BufferUses {
 
 BufferUses UsesOf(const Step& step);
 
-// Of the steps that could run next, always takes the one of lowest rank. Following the program
-// keeps values short-lived and warm in the cache, where running by stage would not.
-void ReorderSteps(Plan& plan, absl::Span<const int> ranks);
+// Of the steps that could run next, takes one that frees as much memory as it needs, or else the
+// one of lowest rank. Following the program keeps values short-lived and warm in the cache, where
+// running by stage would not.
+void ReorderSteps(Plan& plan, std::vector<int> ranks);
 
 // Gives each temporary an offset in the arena, sharing space between those never alive together.
 void PlanMemory(Plan& plan);

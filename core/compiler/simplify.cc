@@ -12,6 +12,7 @@
 #include "core/compiler/fold.h"
 #include "core/compiler/narrow_factors.h"
 #include "core/compiler/pick.h"
+#include "core/compiler/small_assembly.h"
 #include "core/compiler/views.h"
 #include "core/graph/primitives.h"
 
@@ -82,6 +83,13 @@ class Simplifier {
     return WideProduct(Swapped(product.operand(1)), Swapped(product.operand(0)));
   }
 
+  // A matmul whose sums have one term each is bound by memory, and so is better fused.
+  Value OuterProduct(const TensorType& type, Value a, Value b) {
+    return RebuildElementwise(
+        {.op = Op::kElementwise, .type = type, .elementwise = Elementwise::kMultiply},
+        {BroadcastTo(Strided(a), type.shape), BroadcastTo(Strided(b), type.shape)});
+  }
+
  private:
   Value Strided(Value x) {
     if (views_.Of(x.id()).layout.StridesFor(x.shape())) return x;
@@ -133,6 +141,12 @@ class Simplifier {
         varying[axis] = std::max(varying[axis], own[axis]);
       }
     }
+    // A triangular mask is quicker to make again than to read.
+    if (IsComparison(node.elementwise) && absl::c_all_of(operands, [&](Value x) {
+          return graph_.node(views_.Of(x.id()).base).op == Op::kIota;
+        })) {
+      varying = shape;
+    }
     for (Value& operand : operands) operand = Corner(operand, varying);
     const std::optional<AxisOrder> order = AxisOrder::Of(operands, views_);
     if (order) varying = order->Apply(varying);
@@ -155,8 +169,13 @@ class Simplifier {
       return Slice(Strided(pieces[0]), windows[0], node.type.shape);
     }
     if (pieces.size() == 1) AdoptPieces(pieces, windows);
+    const Value plain = Assemble(node.type.shape, pieces, windows);
+    const auto add = [&](const Node& each, absl::Span<const Value> of) {
+      return RebuildElementwise(each, {of.begin(), of.end()});
+    };
+    if (const auto lazy = FromSmallAssemblies(plain, views_, add)) return *lazy;
     const std::optional<AxisOrder> order = AxisOrder::Of(pieces, views_);
-    if (!order) return Assemble(node.type.shape, pieces, std::move(windows));
+    if (!order) return plain;
     for (Value& piece : pieces) piece = order->Apply(piece);
     for (Window& window : windows)
       window = {order->Apply(window.starts), order->Apply(window.steps)};
@@ -342,9 +361,14 @@ SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs,
   const std::vector<bool> live = LiveNodes(graph, outputs);
   std::vector<int> uses(graph.size());
   for (const Value output : outputs) ++uses[output.id()];
-  for (NodeId id = 0; id < graph.size(); ++id) {
+  std::vector<bool> is_scattered(graph.size());  // Where the device can scatter as it multiplies.
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
     if (!live[id]) continue;
-    for (const NodeId operand : graph.node(id).operands) ++uses[operand];
+    const Node& node = graph.node(id);
+    for (const NodeId operand : node.operands) ++uses[operand];
+    if (node.op == Op::kScatter ? options.has_strided_matmul : node.IsView() && is_scattered[id]) {
+      is_scattered[node.operands.back()] = true;
+    }
   }
   std::vector<Value> rebuilt(graph.size());
   for (NodeId id = 0; id < graph.size(); ++id) {
@@ -354,9 +378,15 @@ SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs,
     for (const NodeId operand : node.operands) operands.push_back(rebuilt[operand]);
     const bool swaps_product = SwapsLastAxes(node) && node.type.element_count() > 0 &&
                                graph.node(node.operands[0]).op == Op::kMatmul;
-    rebuilt[id] = swaps_product && uses[node.operands[0]] == 1
-                      ? simplifier.TransposedProduct(operands[0])
-                      : simplifier.Rebuild(node, std::move(operands));
+    const bool is_outer_product =
+        node.op == Op::kMatmul && node.type.element_count() > 0 && operands[0].shape().back() == 1;
+    if (swaps_product && uses[node.operands[0]] == 1) {
+      rebuilt[id] = simplifier.TransposedProduct(operands[0]);
+    } else if (is_outer_product && !is_scattered[id]) {
+      rebuilt[id] = simplifier.OuterProduct(node.type, operands[0], operands[1]);
+    } else {
+      rebuilt[id] = simplifier.Rebuild(node, std::move(operands));
+    }
   }
   for (const Value output : outputs) result.outputs.push_back(rebuilt[output.id()]);
   return result;

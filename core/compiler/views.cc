@@ -104,4 +104,20 @@ View ViewTable::Of(NodeId id) {
   return views_[id];
 }
 
+std::optional<Value> ViewedLike(Value x, Value model, ViewTable& views) {
+  if (x.node().op == Op::kFull) return Full(x.graph(), {x.dtype(), model.shape()}, x.node().scalar);
+  std::vector<Node> chain;
+  for (; model.node().IsView(); model = model.operand(0)) chain.push_back(model.node());
+  for (; !chain.empty(); chain.pop_back()) {
+    Node& node = chain.back();
+    const View view = views.Of(x.id());
+    if (node.op == Op::kRestride && !views.IsWhole(view)) return std::nullopt;
+    if (!LayoutOfView(node, x.shape(), view.layout)) return std::nullopt;
+    node.type.dtype = x.dtype();
+    node.operands = {x.id()};
+    x = x.graph().Add(std::move(node));
+  }
+  return x;
+}
+
 }  // namespace gradwire

@@ -55,4 +55,8 @@ class ViewTable {
   std::vector<View> views_;
 };
 
+// The chain of views that `model` is of its base, taken of x, which has that base's shape. Nothing
+// where strides can't express it.
+std::optional<Value> ViewedLike(Value x, Value model, ViewTable& views);
+
 }  // namespace gradwire

@@ -72,10 +72,42 @@ Tensor PadWithOne(const Tensor& x, const Padding& padding, const Tensor& fill) {
   const Shape shape = PaddedShape(x, padding);
   const Tensor inner = Convert(x, TypeAfterWriting(x, fill));
   const Window window{padding.before, Dims(x.rank(), 1)};
-  const Value padded = Assemble(shape, {inner.value}, {window});
-  if (LiteralValue(fill) == 0) return inner.With(padded);
-  return inner.With(Select(InsideWindow(x.graph(), shape, window, x.shape()), padded,
-                           Convert(fill, TypeOf(inner)).value));
+  std::vector<Value> pieces = {inner.value};
+  std::vector<Window> windows = {window};
+  if (LiteralValue(fill) == 0) return inner.With(Assemble(shape, pieces, std::move(windows)));
+
+  // A slab on each side of each axis. It spans the later axes, and x's part of the earlier ones.
+  const Tensor filling = Convert(fill, TypeOf(inner));
+  Shape slab = shape;
+  Window place = WholeWindow(x.rank());
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    for (const bool is_before : {true, false}) {
+      slab[axis] = (is_before ? padding.before : padding.after)[axis];
+      place.starts[axis] = is_before ? 0 : shape[axis] - slab[axis];
+      if (ElementCount(slab) == 0) continue;
+      pieces.push_back(BroadcastTo(filling, slab).value);
+      windows.push_back(place);
+    }
+    slab[axis] = x.shape()[axis];
+    place.starts[axis] = padding.before[axis];
+  }
+  return inner.With(Assemble(shape, pieces, std::move(windows)));
+}
+
+// Both widths are below the size of the axis, so each side is one view of x.
+Tensor PadWithViews(const Tensor& x, int axis, int64_t before, int64_t after, Border border) {
+  const auto side = [&](int64_t width, bool at_start) {
+    if (border == Border::kWrap) at_start = !at_start;
+    const int64_t taken = border == Border::kEdge ? 1 : width;
+    const int64_t skipped = border == Border::kReflect ? 1 : 0;
+    const Tensor part =
+        Narrow(x, axis, at_start ? skipped : x.shape()[axis] - skipped - taken, taken);
+    Shape shape = x.shape();
+    shape[axis] = width;
+    if (border == Border::kEdge) return BroadcastTo(part, shape);
+    return border == Border::kWrap ? part : Flip(part, Dims{axis});
+  };
+  return Concat({side(before, true), x, side(after, false)}, axis);
 }
 
 }  // namespace
@@ -175,6 +207,10 @@ Tensor PadFrom(const Tensor& x, const Padding& padding, Border border) {
     if (size == 0) {
       Fail("expected elements to copy along axis ", axis, ", found shape ",
            ShapeToString(x.shape()));
+    }
+    if (padding.before[axis] < size && padding.after[axis] < size) {
+      padded = PadWithViews(padded, axis, padding.before[axis], padding.after[axis], border);
+      continue;
     }
     const Value positions =
         Iota(x.graph(), {shape[axis]}) - Integer(x.graph(), padding.before[axis]);

@@ -1,14 +1,20 @@
-// A convolution is one matmul for all the groups, between the kernel and a matrix of patches.
+// A convolution is one matmul for all the groups, between the kernel and a matrix of patches. A
+// depthwise one is a sum of shifted images.
 #include "core/language/composites/convolution.h"
 
 #include <algorithm>
+#include <vector>
 
+#include "core/autodiff/marks.h"
+#include "core/base/math.h"
 #include "core/language/composites/sliding.h"
 #include "core/language/composites/views.h"
 #include "core/language/error.h"
 
 namespace gradwire::language {
 namespace {
+
+constexpr int64_t kMaxDepthwiseTaps = 49;
 
 enum class Direction : uint8_t { kForward, kTransposed };
 
@@ -58,6 +64,25 @@ class Convolution {
     const Shape leading = is_batched_ ? Shape{batch()} : Shape{};
     return x_.With(
         Reshape(Transpose(split, {1, 0, 3, 2}), Joined({leading, {groups_ * channels}, spatial})));
+  }
+
+  // With one channel in and out, a group's product would be a matrix times a vector.
+  bool IsDepthwise() const {
+    return kernel_.shape()[0] == groups_ && kernel_.shape()[1] == 1 &&
+           ElementCount(sliding_.size) <= kMaxDepthwiseTaps;
+  }
+
+  Tensor Depthwise(const Padding& padding) const {
+    const Shape by_channel = Joined({{groups_}, Shape(rank_, 1)});
+    const std::vector<Value> taps = TapsOf(x_, sliding_, padding, Number(x_.graph(), false));
+    const Tensor weights = Reshape(kernel_, {groups_, Count(taps)});
+    const auto term = [&](int i) {
+      return IeeeProduct(taps[i], Reshape(Narrow(weights, 1, i, 1), by_channel).value);
+    };
+    Value sum = term(0);
+    for (int i = 1; i < Count(taps); ++i) sum = sum + term(i);
+    if (bias_) sum = sum + Reshape(*bias_, by_channel);
+    return is_batched_ ? x_.With(sum) : Squeeze(x_.With(sum), Dims{0});
   }
 
  private:
@@ -119,6 +144,7 @@ Padding PaddingFor(const std::optional<Dims>& given, const Sliding& sliding) {
 Tensor Conv(const Tensor& x, const Tensor& kernel, const ConvOptions& options) {
   const Convolution conv(x, kernel, options, Direction::kForward);
   const Padding padding = PaddingFor(options.padding, conv.sliding());
+  if (conv.IsDepthwise()) return conv.Depthwise(padding);
   const Shape places = conv.sliding().Places(conv.spatial(), padding);
   const Tensor padded = PadImages(conv.Images(), padding, Number(x.graph(), false));
   const Value patches = Unfold(padded.value, conv.sliding());

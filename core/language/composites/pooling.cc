@@ -79,24 +79,8 @@ class Pooling {
     return Unfold(PadImages(all, rest, Number(graph, false)).value, sliding_);
   }
 
-  // For each position in the window, what lies there at all its places. The axes of x stay apart,
-  // so it may lie in memory in any order.
   std::vector<Value> Taps(const Tensor& x, const Tensor& fill) const {
-    const Dims none(x.rank() - sliding_.rank(), 0);
-    const Padding padding = {Joined({none, padding_.before}), Joined({none, padding_.after})};
-    const Value padded = is_padded() ? PadWith(x, padding, fill).value : x.value;
-    Shape shape(x.shape().begin(), x.shape().end() - sliding_.rank());
-    shape = Joined({shape, places_});
-    std::vector<Value> taps;
-    for (int64_t tap = 0; tap < window_size(); ++tap) {
-      Window window{Dims(x.rank(), 0), Joined({Dims(none.size(), 1), sliding_.stride})};
-      for (int64_t axis = sliding_.rank() - 1, rest = tap; axis >= 0;
-           rest /= sliding_.size[axis--]) {
-        window.starts[none.size() + axis] = rest % sliding_.size[axis] * sliding_.dilation[axis];
-      }
-      taps.push_back(Slice(padded, window, shape));
-    }
-    return taps;
+    return TapsOf(x, sliding_, padding_, fill);
   }
 
   std::vector<Value> PresentTaps(Graph& graph) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 #include "core/language/composites/assembly.h"
@@ -26,6 +27,11 @@ struct Sliding {
   // How many places the window has in `spatial` once it is padded. Fails where it has none.
   Shape Places(const Shape& spatial, const Padding& padding) const;
 };
+
+// For each position in the window, what lies there at all its places. The spatial axes are the last
+// of x. They stay apart, so x may lie in memory in any order.
+std::vector<Value> TapsOf(const Tensor& x, const Sliding& sliding, const Padding& padding,
+                          const Tensor& fill);
 
 // These work on images of shape (batch, spatial..., channels), so that what moves is whole rows.
 // `padding` is for the spatial axes.

@@ -4,9 +4,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
+#include <tuple>
 #include <utility>
 
+#include "core/base/math.h"
+#include "core/language/composites/assembly.h"
 #include "core/language/composites/gather.h"
 #include "core/language/composites/views.h"
 #include "core/language/error.h"
@@ -15,6 +19,9 @@ namespace gradwire::language {
 namespace {
 
 using enum Elementwise;
+
+// For each element that is wanted.
+constexpr int64_t kMinSizeToGroup = 32;
 
 int64_t PowerOfTwoFor(int64_t size) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)));
@@ -107,6 +114,58 @@ class Network {
   Value tags_;
 };
 
+// The positions of the first `count` elements in order along the middle axis of three.
+Value FirstByNetwork(Value x, Order order, int64_t count) {
+  // Lines lie side by side, so that a pass has a long inner loop however near its partners are.
+  const Shape& shape = x.shape();
+  const Value columns = Reshape(Transpose(x, {1, 0, 2}), {shape[1], shape[0] * shape[2]});
+  const Value first = Network(columns, order).Run(count);
+  return Transpose(Reshape(first, {count, shape[0], shape[2]}), {1, 0, 2});
+}
+
+// The element that would come first of each group, which is axis 2.
+Value LeaderOfEach(Value groups, Order order) {
+  if (order == Order::kDescending) return Reduce(Combiner::kMax, groups, {2});
+  if (!IsFloat(groups.dtype())) return Reduce(Combiner::kMin, groups, {2});
+  const Value is_number = Apply(kEqual, groups, groups);
+  const Value least =
+      Reduce(Combiner::kMin, Select(is_number, groups, FullLike(groups, kInfinity)), {2});
+  return Select(Reduce(Combiner::kMax, is_number, {2}), least, FullLike(least, std::nan("")));
+}
+
+// The same. The first few lie in the groups of neighbours whose leaders come first, so two short
+// networks can stand in for a long one.
+Value FirstPositions(const Tensor& x, Order order, int64_t count) {
+  const auto [outer, size, inner] = std::tuple(x.shape()[0], x.shape()[1], x.shape()[2]);
+  if (count == 0 || size < kMinSizeToGroup * count || x.element_count() == 0) {
+    return FirstByNetwork(x.value, order, count);
+  }
+  const auto group_size =
+      static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::sqrt(size / count))));
+  const int64_t group_count = CeilDiv(size, group_size);
+  const DType dtype = x.value.dtype();
+  const bool descends = order == Order::kDescending;
+  const Scalar last = IsFloat(dtype) && !descends
+                          ? Scalar::Of(dtype, std::nan(""))
+                          : Scalar::Identity(descends ? Combiner::kMax : Combiner::kMin, dtype);
+  const Value filling =
+      Full(x.graph(), {dtype, {outer, group_count * group_size - size, inner}}, last);
+  const Tensor whole = size % group_size == 0 ? x : Concat({x, x.With(filling)}, 1);
+  const Value groups = Reshape(whole.value, {outer, group_count, group_size, inner});
+  const Value leaders = Reshape(LeaderOfEach(groups, order), {outer, group_count, inner});
+
+  const auto take = [](Value from, Value positions) {
+    return GatherInLines({from, from.dtype()}, positions, 1).value;
+  };
+  // In their own order again, so that equal elements keep theirs.
+  const Value best = FirstByNetwork(leaders, order, count);
+  const Value chosen = take(best, FirstByNetwork(best, Order::kAscending, count));
+  const Value starts = Reshape(chosen, {outer, count, 1, inner}) * static_cast<double>(group_size);
+  const Value candidates =
+      Reshape(starts + Iota(x.graph(), {group_size, 1}), {outer, count * group_size, inner});
+  return take(candidates, FirstByNetwork(take(whole.value, candidates), order, count));
+}
+
 }  // namespace
 
 Sorted Sort(const Tensor& x, int64_t axis, Order order, std::optional<int64_t> count) {
@@ -117,15 +176,13 @@ Sorted Sort(const Tensor& x, int64_t axis, Order order, std::optional<int64_t> c
     Fail("expected k from 0 to the size of axis ", along, " of shape ", ShapeToString(x.shape()),
          ", found ", kept);
   }
-  // Lines lie side by side, so that a pass has a long inner loop however near its partners are.
-  const Tensor lines = MoveAxis(ToArithmetic(x), {along}, {0});
-  Shape shape = lines.shape();
-  shape[0] = 1;
-  const Value columns = Reshape(lines.value, {size, ElementCount(shape)});
-  shape[0] = kept;
-  const Tensor positions{Reshape(Network(columns, order).Run(kept), shape), DType::kInt64, x.weak};
-  const Tensor indices = MoveAxis(positions, {0}, {along});
-  return {GatherInLines(x, indices.value, along), indices};
+  Shape shape = x.shape();
+  const Shape lines = {ElementCount({shape.begin(), shape.begin() + along}), size,
+                       ElementCount({shape.begin() + along + 1, shape.end()})};
+  shape[along] = kept;
+  const Value indices =
+      Reshape(FirstPositions(Reshape(ToArithmetic(x), lines), order, kept), shape);
+  return {GatherInLines(x, indices, along), {indices, DType::kInt64, x.weak}};
 }
 
 }  // namespace gradwire::language

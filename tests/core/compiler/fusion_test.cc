@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "absl/algorithm/container.h"
 #include "absl/strings/str_cat.h"
+#include "core/compiler/schedule.h"
 #include "tests/support/checks.h"
 
 namespace gradwire::test {
@@ -116,6 +118,54 @@ TEST(ScaleTest, TenTimesTheChainIsTenTimesThePlan) {
   const Plan large = CompileCall(Chain(50'000)).value();
   EXPECT_LE(large.footprint_bytes(), 11 * small.footprint_bytes());
   EXPECT_LE(large.steps.size(), 11 * small.steps.size());
+}
+
+int64_t ArenaOfAttention(const std::string& loss, int64_t positions) {
+  const HostTensor heads{{kFloat32, {4, positions, 64}}};
+  return CompileCall({.text = "loss = " + loss,
+                      .tensors = {{"q", heads}, {"k", heads}, {"v", heads}},
+                      .by = {"q", "k", "v"}})
+      .value()
+      .arena_bytes;
+}
+
+TEST(FusionTest, AttentionsMemoryGrowsInStepWithThePositions) {
+  for (const char* loss :
+       {"sum(attention(q, k, v) ** 2)", "sum(attention(q, k, v, causal=True) ** 2)",
+        "mean(attention(q, k, v))"}) {
+    EXPECT_LE(ArenaOfAttention(loss, 16'384), 5 * ArenaOfAttention(loss, 4096)) << loss;
+    EXPECT_LT(ArenaOfAttention(loss, 4096), 4 * 4096 * 4096 * 4 / 3) << loss;
+  }
+}
+
+TEST(FusionTest, ASharedWeightsGradientDoesNotKeepEachOfItsTerms) {
+  const HostTensor weight{{kFloat32, {512, 512}}};
+  const Plan plan = CompileCall({.text = "for _ in range(40): x = tanh(x @ w)\nloss = sum(x)",
+                                 .tensors = {{"x", {{kFloat32, {2, 512}}}}, {"w", weight}},
+                                 .by = {"w"}})
+                        .value();
+  EXPECT_LT(plan.arena_bytes, 5 * weight.type.size_bytes());
+}
+
+TEST(FusionTest, ARolledOuterProductIsNotStored) {
+  const Plan plan =
+      PlanOf("m = row[:, None] @ column[None]\nloss = x * roll(m, 1, 0) + roll(m, 1, 1)");
+  EXPECT_EQ(LargeKernels(plan), 1) << plan;
+}
+
+TEST(FusionTest, AStencilIsComputedOnceForAllItsGradientsPieces) {
+  const Plan plan = PlanOf("loss = sum(avg_pool(x[None, None], 3, 1) ** 2)", {"x"});
+  const auto reads_x = [&](const Step& step) {
+    return absl::c_any_of(UsesOf(step).read, [&](int buffer) {
+      return plan.buffers[buffer].kind == PlanBuffer::Kind::kInput;
+    });
+  };
+  EXPECT_EQ(absl::c_count_if(plan.steps, reads_x), 1) << plan;
+}
+
+TEST(FusionTest, ANormalisedValueIsComputedAgainFromItsRowsStatistics) {
+  const Plan plan = PlanOf("loss = sum(layer_norm(x, column) @ w * y)", {"x", "column"});
+  EXPECT_LT(plan.arena_bytes, 5 * kMatrixBytes / 2) << plan;
 }
 
 }  // namespace

@@ -80,6 +80,30 @@ TEST(SortTest, IsStableAtEverySizeWithNanAsTheLargest) {
   }
 }
 
+TEST(SortTest, TheFirstFewOfManyAreThoseOfTheWholeSort) {
+  Random random(1);
+  for (int i = 0; i < 60; ++i) {
+    const int64_t size = 200 + 7 * i;
+    // Mostly one value, so that whole groups are equal, or NaN.
+    const std::vector<double> kinds = {-INFINITY, -0.0, 0, 2, INFINITY, NAN};
+    std::vector<double> x(2 * size * 3, kinds[i % 6]);
+    for (int rare = 0; rare < i; ++rare) x[random.Integer(0, 6 * size - 1)] = random.Pick(kinds);
+    const Tensors tensors = {{"x", MakeTensor(kFloat64, {2, size, 3}, x)}};
+    const int count = 1 + i % 5;
+    for (const char* source : {"x", "astype(where(x == x, x, 1), 'int32')"}) {
+      for (const char* largest : {"True", "False"}) {
+        EXPECT_EQ(Output(absl::StrCat("y = top_k(", source, ", ", count, ", 1, largest=", largest,
+                                      ")[1]"),
+                         tensors),
+                  Output(absl::StrCat("y = argsort(", source, ", 1, descending=", largest,
+                                      ")[:, :", count, "]"),
+                         tensors))
+            << i;
+      }
+    }
+  }
+}
+
 TEST(SortTest, OrdersTheExtremeIntegers) {
   const std::string start = "big = 2 ** 62 - 1 + 2 ** 62\nx = array([big, -big - 1, big - 1])\n";
   EXPECT_TRUE(
