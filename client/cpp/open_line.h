@@ -21,7 +21,7 @@ class OpenLine {
   absl::Status Call(google::protobuf::Message& request, google::protobuf::Message& response,
                     absl::Time deadline);
 
-  // An open stream holds one of the server's threads, and counts among the tenant's calls.
+  // An open stream counts among the tenant's calls.
   void CloseIfIdleFor(absl::Duration duration);
 
  private:
