@@ -115,13 +115,15 @@ Value DensePartial(Value cotangent, Value y, int position) {
 }
 
 void SendBack(Value cotangent, Value y, int position, Contributions& to) {
+  const bool is_large_product =
+      y.node().op == Op::kMatmul && y.operand(position).element_count() >= kLargeProduct;
+  if (is_large_product) ++to.product_count;
   if (y.node().op == Op::kSlice) {
     to.pieces.push_back(cotangent);
     to.windows.push_back(y.node().windows[0]);
   } else if (y.node().op == Op::kGather) {
     to.rows.push_back({y.operand(1), cotangent});
-  } else if (y.node().op == Op::kMatmul && y.operand(position).element_count() >= kLargeProduct &&
-             ++to.product_count > kMostSummedProducts) {
+  } else if (is_large_product && to.product_count > kMostSummedProducts) {
     to.pieces.push_back(DensePartial(cotangent, y, position));
     to.windows.push_back({Dims(y.rank(), 0), Dims(y.rank(), 1)});
   } else {

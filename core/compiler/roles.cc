@@ -31,6 +31,11 @@ struct Expression {
   }
 };
 
+void Anchor(NodeFacts& facts) {
+  facts.role = Role::kAnchor;
+  facts.must_store |= facts.is_shared;  // Its readers never join it.
+}
+
 class RoleChooser {
  public:
   RoleChooser(const Graph& graph, const ViewTable& views, const CompileOptions& options,
@@ -40,9 +45,11 @@ class RoleChooser {
         options_(options),
         facts_(facts),
         expressions_(facts.size()),
+        readers_(facts.size()),
         reads_(facts.size()) {
     for (const NodeFacts& reader : facts) {
       for (const View& read : reader.reads) {
+        ++readers_[read.base];
         if (!views.IsWhole(read))
           reads_[read.base] += static_cast<double>(read.layout.distinct_count());
       }
@@ -73,7 +80,7 @@ class RoleChooser {
     for (const View& read : facts.reads) Absorb(read, expression);
     if (facts.role != Role::kLazy) return;
     if (facts.must_store || expression.node_count > kMaxLazyNodes) {
-      facts.role = Role::kAnchor;
+      Anchor(facts);
     } else if (node.op == Op::kElementwise) {
       expression.cost += InfoOf(node.elementwise).cost;
       const bool is_cheap = expression.reads_only_memory && expression.cost <= kMaxRepeatedCost;
@@ -85,10 +92,7 @@ class RoleChooser {
           is_cheap && (is_batched_scalar || (expression.reads_are_linear &&
                                              (!is_read_often || IsCheapToRead(expression))));
     }
-    if (facts.is_shared && !facts.repeat_whole) {
-      facts.role = Role::kAnchor;
-      facts.must_store = true;
-    }
+    if (facts.is_shared && !facts.repeat_whole) Anchor(facts);
   }
 
  private:
@@ -116,7 +120,7 @@ class RoleChooser {
   void AnchorUnlessRepeated(const View& read) {
     NodeFacts& base = facts_[read.base];
     if (base.role == Role::kLazy && !IsRepeated(base, views_.IsWhole(read))) {
-      base.role = Role::kAnchor;
+      Anchor(base);
     }
   }
 
@@ -124,8 +128,13 @@ class RoleChooser {
     NodeFacts& base = facts_[read.base];
     const Expression& inner = expressions_[read.base];
     const bool is_whole = views_.IsWhole(read);
+    // Better one cut here than one in each of its readers, which would all be stored.
+    if (base.role == Role::kLazy && readers_[read.base] > 2 &&
+        into.node_count + inner.node_count > kMaxLazyNodes) {
+      Anchor(base);
+    }
     if (base.role == Role::kLazy && !(is_whole ? into.cuts.Add(inner.cuts) : base.repeat_viewed)) {
-      base.role = Role::kAnchor;
+      Anchor(base);
     }
 
     const bool is_full_size = read.layout.distinct_count() == read.layout.count();
@@ -154,6 +163,7 @@ class RoleChooser {
   const CompileOptions& options_;
   std::vector<NodeFacts>& facts_;
   std::vector<Expression> expressions_;
+  std::vector<int> readers_;   // By node.
   std::vector<double> reads_;  // By node: how many of its elements are read through views, in all.
 };
 

@@ -38,6 +38,24 @@ bool SwapsLastAxes(const Node& node) {
 
 Value Copy(Value x) { return Apply(Elementwise::kCopy, x); }
 
+// By node. A matmul whose sums have one term each is bound by memory, and so is better fused,
+// unless the device can scatter it as it multiplies.
+std::vector<bool> FindOuterProducts(const Graph& graph, const std::vector<bool>& live,
+                                    const CompileOptions& options) {
+  std::vector<bool> is_outer(graph.size());
+  std::vector<bool> is_scattered(graph.size());
+  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+    if (!live[id]) continue;
+    const Node& node = graph.node(id);
+    if (node.op == Op::kScatter && options.has_strided_matmul)
+      is_scattered[node.operands[2]] = true;
+    if (node.IsView() && is_scattered[id]) is_scattered[node.operands[0]] = true;
+    is_outer[id] = node.op == Op::kMatmul && !is_scattered[id] && node.type.element_count() > 0 &&
+                   graph.node(node.operands[0]).type.shape.back() == 1;
+  }
+  return is_outer;
+}
+
 class Simplifier {
  public:
   Simplifier(const Graph& source, Graph& graph, absl::Span<const int> written_inputs,
@@ -83,11 +101,18 @@ class Simplifier {
     return WideProduct(Swapped(product.operand(1)), Swapped(product.operand(0)));
   }
 
-  // A matmul whose sums have one term each is bound by memory, and so is better fused.
-  Value OuterProduct(const TensorType& type, Value a, Value b) {
+  Value OuterProduct(const TensorType& type, Values factors) {
+    for (Value& factor : factors) factor = BroadcastTo(Strided(factor), type.shape);
     return RebuildElementwise(
-        {.op = Op::kElementwise, .type = type, .elementwise = Elementwise::kMultiply},
-        {BroadcastTo(Strided(a), type.shape), BroadcastTo(Strided(b), type.shape)});
+        {.op = Op::kElementwise, .type = type, .elementwise = Elementwise::kMultiply}, factors);
+  }
+
+  // With its last two axes swapped.
+  Value Swapped(Value x) {
+    Dims axes(x.rank());
+    absl::c_iota(axes, 0);
+    std::swap(axes[x.rank() - 2], axes.back());
+    return Transpose(HasAxes(x) ? x : Copy(x), axes);
   }
 
  private:
@@ -333,14 +358,6 @@ class Simplifier {
     return view.layout.distinct_count() > graph_.node(view.base).type.element_count();
   }
 
-  // With its last two axes swapped.
-  Value Swapped(Value x) {
-    Dims axes(x.rank());
-    absl::c_iota(axes, 0);
-    std::swap(axes[x.rank() - 2], axes.back());
-    return Transpose(HasAxes(x) ? x : Copy(x), axes);
-  }
-
   // False where a reshape has cut across the steps of its memory.
   bool HasAxes(Value x) { return views_.Of(x.id()).layout.SplitBy(x.shape()).has_value(); }
 
@@ -361,31 +378,33 @@ SimplifiedGraph Simplify(const Graph& graph, absl::Span<const Value> outputs,
   const std::vector<bool> live = LiveNodes(graph, outputs);
   std::vector<int> uses(graph.size());
   for (const Value output : outputs) ++uses[output.id()];
-  std::vector<bool> is_scattered(graph.size());  // Where the device can scatter as it multiplies.
-  for (NodeId id = graph.size() - 1; id >= 0; --id) {
+  for (NodeId id = 0; id < graph.size(); ++id) {
     if (!live[id]) continue;
-    const Node& node = graph.node(id);
-    for (const NodeId operand : node.operands) ++uses[operand];
-    if (node.op == Op::kScatter ? options.has_strided_matmul : node.IsView() && is_scattered[id]) {
-      is_scattered[node.operands.back()] = true;
-    }
+    for (const NodeId operand : graph.node(id).operands) ++uses[operand];
   }
+  const std::vector<bool> is_outer = FindOuterProducts(graph, live, options);
   std::vector<Value> rebuilt(graph.size());
+  const auto operands_of = [&](NodeId id) {
+    Values operands;
+    for (const NodeId operand : graph.node(id).operands) operands.push_back(rebuilt[operand]);
+    return operands;
+  };
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (!live[id]) continue;
     const Node& node = graph.node(id);
-    Values operands;
-    for (const NodeId operand : node.operands) operands.push_back(rebuilt[operand]);
     const bool swaps_product = SwapsLastAxes(node) && node.type.element_count() > 0 &&
-                               graph.node(node.operands[0]).op == Op::kMatmul;
-    const bool is_outer_product =
-        node.op == Op::kMatmul && node.type.element_count() > 0 && operands[0].shape().back() == 1;
-    if (swaps_product && uses[node.operands[0]] == 1) {
-      rebuilt[id] = simplifier.TransposedProduct(operands[0]);
-    } else if (is_outer_product && !is_scattered[id]) {
-      rebuilt[id] = simplifier.OuterProduct(node.type, operands[0], operands[1]);
+                               graph.node(node.operands[0]).op == Op::kMatmul &&
+                               uses[node.operands[0]] == 1;
+    if (is_outer[id]) {
+      rebuilt[id] = simplifier.OuterProduct(node.type, operands_of(id));
+    } else if (swaps_product && is_outer[node.operands[0]]) {
+      Values factors = operands_of(node.operands[0]);
+      for (Value& factor : factors) factor = simplifier.Swapped(factor);
+      rebuilt[id] = simplifier.OuterProduct(node.type, factors);
+    } else if (swaps_product) {
+      rebuilt[id] = simplifier.TransposedProduct(rebuilt[node.operands[0]]);
     } else {
-      rebuilt[id] = simplifier.Rebuild(node, std::move(operands));
+      rebuilt[id] = simplifier.Rebuild(node, operands_of(id));
     }
   }
   for (const Value output : outputs) result.outputs.push_back(rebuilt[output.id()]);

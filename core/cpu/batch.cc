@@ -11,7 +11,8 @@ namespace {
 
 // What it takes to start on a piece, however small it is.
 constexpr double kPieceWork = 0.2 * kWorkPerMicrosecond;
-constexpr int64_t kPrefetchedFloats = 64;
+// Enough for the processor to go on by itself.
+constexpr int64_t kPrefetchedBytes = 256;
 
 double WorkOfPiece(const TileProgram& program) {
   return kPieceWork + program.tiling.work / program.tiling.parts();
@@ -72,12 +73,11 @@ int64_t Batch::footprint_bytes() const {
   return static_cast<int64_t>(bytes);
 }
 
-void Batch::Prefetch(const Member& member, const RunMemory& memory) const {
-  const Tiling& tiling = programs_[member.kernel].tiling;
-  const int64_t bytes = std::min(tiling.rows * tiling.columns, kPrefetchedFloats) * 4;
+void Batch::Prefetch(const Member& member, const RunMemory& memory) {
   for (const auto& [buffer, offset_bytes] : member.bindings) {
     const std::byte* start = memory.buffers[buffer] + offset_bytes;
-    for (int64_t line = 0; line < bytes; line += 64) __builtin_prefetch(start + line, 0, 2);
+    for (int64_t line = 0; line < kPrefetchedBytes; line += kCacheLineBytes)
+      __builtin_prefetch(start + line, 0, 2);
   }
 }
 

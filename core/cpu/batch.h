@@ -44,7 +44,7 @@ class Batch {
 
   void CutIntoParts(int threads);
   // Small members lie anywhere in memory, so the processor cannot guess what comes next.
-  void Prefetch(const Member& member, const RunMemory& memory) const;
+  static void Prefetch(const Member& member, const RunMemory& memory);
   // The memory as the member's program sees it. Its addresses go at the start of `scratch`.
   static RunMemory Bind(const Member& member, const RunMemory& memory, std::byte* scratch);
 

@@ -11,8 +11,6 @@
 namespace gradwire::cpu {
 namespace {
 
-constexpr int64_t kCacheLineBytes = 64;
-
 template <typename Visitor>
 void ForEachRegister(const Operation& operation, const Visitor& visit) {
   for (const int operand : operation.operands) visit(operand);

@@ -15,6 +15,7 @@
 namespace gradwire::cpu {
 
 inline constexpr int kNone = -1;
+inline constexpr int64_t kCacheLineBytes = 64;
 
 struct Register {
   DType dtype = DType::kFloat32;
@@ -56,7 +57,8 @@ struct Operation {
     kCombine,      // Combines operands[0] into the register operands[1], element by element.
     kFold,         // Combines all of operands[0] into the one wide element of operands[1].
     kFoldSquares,  // Adds the float64 squares of float32 operands[0] likewise. Only strands run it.
-    // operands[2] where the comparison `elementwise` of the others holds, else 0. Likewise.
+    // operands[2] where the comparison `elementwise` of the others holds, else 0. Only strands run
+    // it.
     kKeepIf,
     kFoldRows,  // Reduces each row of a narrow tile.
   };

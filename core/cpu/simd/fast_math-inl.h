@@ -128,12 +128,13 @@ HWY_INLINE Floats Log1pOfFraction(Floats x) {
                     x);
 }
 
-// For |r| <= 1.6.
+// For |r| <= 1.6. Rounding would take it just past 1, where an arccosine is NaN.
 HWY_INLINE Floats SinOfRemainder(Floats r) {
   const Floats square = r * r;
-  return hn::MulAdd(r * square,
-                    Polynomial(square, -0.16666658F, 0.008333035F, -0.00019807156F, 2.6001662e-06F),
-                    r);
+  const Floats y = hn::MulAdd(
+      r * square, Polynomial(square, -0.16666658F, 0.008333035F, -0.00019807156F, 2.6001662e-06F),
+      r);
+  return AtLeast(AtMost(y, 1), -1);
 }
 
 // For a >= 0.

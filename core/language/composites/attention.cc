@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <utility>
 #include <vector>
 
 #include "core/autodiff/marks.h"
@@ -60,17 +61,23 @@ Tensor PartOf(const Tensor& x, int from_end, int64_t start, int64_t size) {
   return axis < 0 || x.shape()[axis] == 1 ? x : Narrow(x, axis, start, size);
 }
 
-// Of the queries from position `first` on. Without a scale in `options`, they have been scaled.
-Tensor Scores(const Tensor& queries, int64_t first, const Tensor& keys,
-              const AttentionOptions& options) {
+// What is done to the products of queries and keys.
+struct Scoring {
+  double scale = 1;
+  std::optional<Tensor> mask;
+  bool causal = false;
+};
+
+// Of the queries from position `first` on.
+Tensor Scores(const Tensor& queries, int64_t first, const Tensor& keys, const Scoring& scoring) {
   const int64_t rows = PositionsOf(queries);
   const int64_t columns = PositionsOf(keys);
   Tensor scores = Matmul(queries, SwapAxes(keys, -1, -2));
-  if (options.scale) scores.value = scores.value * *options.scale;
-  if (options.mask) {
-    scores = Masked(scores, PartOf(PartOf(*options.mask, 2, first, rows), 1, 0, columns));
+  scores.value = scores.value * scoring.scale;
+  if (scoring.mask) {
+    scores = Masked(scores, PartOf(PartOf(*scoring.mask, 2, first, rows), 1, 0, columns));
   }
-  if (!options.causal) return scores;
+  if (!scoring.causal) return scores;
   Graph& graph = queries.graph();
   const Value positions = Slice(Iota(graph, {first + rows, 1}), {{first, 0}, {1, 1}}, {rows, 1});
   const auto whole = [&](Value x) { return BroadcastTo({x, DType::kInt64}, scores.shape()).value; };
@@ -81,13 +88,13 @@ Tensor Scores(const Tensor& queries, int64_t first, const Tensor& keys,
 // The softmax's division comes after the product, where there is less to divide, and the backward
 // pass then sums over no row of scores. If it `forgets` them, that pass computes them again.
 Tensor Attend(const Tensor& queries, int64_t first, Tensor keys, Tensor values,
-              const AttentionOptions& options, bool forgets) {
-  if (options.causal) {
+              const Scoring& scoring, bool forgets) {
+  if (scoring.causal) {
     const int64_t seen = std::min(first + PositionsOf(queries), PositionsOf(keys));
     keys = Narrow(keys, keys.rank() - 2, 0, seen);
     values = Narrow(values, values.rank() - 2, 0, seen);
   }
-  Tensor scores = Scores(queries, first, keys, options);
+  Tensor scores = Scores(queries, first, keys, scoring);
   const Dims last = {scores.rank() - 1};
   const Value largest = Apply(kStopGradient, Reduce(Combiner::kMax, scores.value, last));
   // A query that sees no key gives zeros, and never divides by 0.
@@ -95,7 +102,7 @@ Tensor Attend(const Tensor& queries, int64_t first, Tensor keys, Tensor values,
   const Value shift = Select(blind, FullLike(largest, 0), largest);
 
   const Checkpoint checkpoint(queries.graph());
-  if (forgets) scores = Scores(queries.With(checkpoint.Enter(queries.value)), first, keys, options);
+  if (forgets) scores = Scores(queries.With(checkpoint.Enter(queries.value)), first, keys, scoring);
   const Tensor weights = scores.With(Apply(kExp, scores.value - shift));
   Value total = Reduce(Combiner::kSum, weights.value, last);
   Tensor mixed = Matmul(weights, values);
@@ -109,13 +116,15 @@ Tensor Attend(const Tensor& queries, int64_t first, Tensor keys, Tensor values,
 int64_t RowsOfBlock(const Shape& scores) {
   const int64_t rows = scores[scores.size() - 2];
   const int64_t blocks = std::min(ElementCount(scores) / kMinBlockScores, kMaxBlocks);
-  return blocks < 2 ? rows : RoundUp(CeilDiv(rows, blocks), kBlockRowUnit);
+  // Two blocks of the least size would save less than they cost.
+  if (blocks < 2 || rows <= 2 * kBlockRowUnit) return rows;
+  return RoundUp(CeilDiv(rows, blocks), kBlockRowUnit);
 }
 
 }  // namespace
 
 Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
-                 AttentionOptions options) {
+                 const AttentionOptions& options) {
   const Shape scores = ShapeOfScores(queries, keys, values);
   if (options.mask && BroadcastShapes(options.mask->shape(), scores) != scores) {
     Fail("expected a mask that broadcasts to the scores' shape ", ShapeToString(scores), ", found ",
@@ -123,21 +132,19 @@ Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values
   }
   Tensor real = ToFloat(Convert(queries, CommonType({queries, keys, values})));
   const int64_t features = queries.shape().back();
-  if (!options.scale) options.scale = 1 / std::sqrt(static_cast<double>(features));
+  Scoring scoring = {options.scale.value_or(1 / std::sqrt(static_cast<double>(features))),
+                     options.mask, options.causal};
   // To scale the queries takes a pass of its own, which pays only where the scores are far more.
-  if (PositionsOf(keys) > 4 * features) {
-    real.value = real.value * *options.scale;
-    options.scale.reset();
-  }
+  if (PositionsOf(keys) > 4 * features) real.value = real.value * std::exchange(scoring.scale, 1);
   const int64_t rows = PositionsOf(queries);
   const int64_t block_rows = RowsOfBlock(scores);
-  if (block_rows >= rows) return Attend(real, 0, keys, values, options, /*forgets=*/false);
+  if (block_rows >= rows) return Attend(real, 0, keys, values, scoring, /*forgets=*/false);
 
   // Only one block's scores exist at a time, so memory grows in step with the positions.
   std::vector<Tensor> blocks;
   for (int64_t first = 0; first < rows; first += block_rows) {
     const Tensor own = PartOf(real, 2, first, std::min(block_rows, rows - first));
-    blocks.push_back(Attend(own, first, keys, values, options, /*forgets=*/true));
+    blocks.push_back(Attend(own, first, keys, values, scoring, /*forgets=*/true));
   }
   return Concat(blocks, -2);
 }

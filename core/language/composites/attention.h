@@ -16,6 +16,6 @@ struct AttentionOptions {
 // PyTorch's scaled_dot_product_attention, on (..., positions, features). A query that sees no key
 // gives zeros.
 Tensor Attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
-                 AttentionOptions options);
+                 const AttentionOptions& options);
 
 }  // namespace gradwire::language

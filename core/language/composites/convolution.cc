@@ -15,6 +15,8 @@ namespace gradwire::language {
 namespace {
 
 constexpr int64_t kMaxDepthwiseTaps = 49;
+constexpr int64_t kMinDepthwiseElements = int64_t{1} << 15;
+constexpr int64_t kLongImageRow = 48;
 
 enum class Direction : uint8_t { kForward, kTransposed };
 
@@ -66,15 +68,36 @@ class Convolution {
         Reshape(Transpose(split, {1, 0, 3, 2}), Joined({leading, {groups_ * channels}, spatial})));
   }
 
-  // With one channel in and out, a group's product would be a matrix times a vector.
-  bool IsDepthwise() const {
-    return kernel_.shape()[0] == groups_ && kernel_.shape()[1] == 1 &&
-           ElementCount(sliding_.size) <= kMaxDepthwiseTaps;
+  // With one channel in and out, a group's product would be a matrix times a vector. But a tap
+  // costs launches, which a small result doesn't repay.
+  bool IsDepthwise(const Shape& places) const {
+    const int64_t taps = ElementCount(sliding_.size);
+    return kernel_.shape()[0] == groups_ && kernel_.shape()[1] == 1 && taps <= kMaxDepthwiseTaps &&
+           ElementCount(places) >= taps && x_.element_count() >= kMinDepthwiseElements;
+  }
+
+  // Where the image's rows are short, the copy that pads it also puts its channels last. For that
+  // they are merged with the last spatial axis, or the copy would keep the order that x has.
+  Tensor PaddedForTaps(const Padding& padding) const {
+    const Tensor zero = Number(x_.graph(), false);
+    Padding all = {Joined({{0, 0}, padding.before}), Joined({{0, 0}, padding.after})};
+    if (x_.shape().back() >= std::min(groups_, kLongImageRow)) return PadWith(x_, all, zero);
+    Shape merged = Joined({{batch()}, spatial()});
+    merged.back() *= groups_;
+    for (Dims* widths : {&all.before, &all.after}) {
+      widths->erase(widths->begin());
+      CheckShape({widths->back(), groups_});
+      widths->back() *= groups_;
+    }
+    const Tensor padded = PadWith(Reshape(MoveAxis(x_, {1}, {-1}), merged), all, zero);
+    Shape split = Joined({padded.shape(), {groups_}});
+    split[rank_] /= groups_;
+    return MoveAxis(Reshape(padded, split), {-1}, {1});
   }
 
   Tensor Depthwise(const Padding& padding) const {
     const Shape by_channel = Joined({{groups_}, Shape(rank_, 1)});
-    const std::vector<Value> taps = TapsOf(x_, sliding_, padding, Number(x_.graph(), false));
+    const std::vector<Value> taps = TapsOf(PaddedForTaps(padding).value, sliding_);
     const Tensor weights = Reshape(kernel_, {groups_, Count(taps)});
     const auto term = [&](int i) {
       return IeeeProduct(taps[i], Reshape(Narrow(weights, 1, i, 1), by_channel).value);
@@ -144,8 +167,8 @@ Padding PaddingFor(const std::optional<Dims>& given, const Sliding& sliding) {
 Tensor Conv(const Tensor& x, const Tensor& kernel, const ConvOptions& options) {
   const Convolution conv(x, kernel, options, Direction::kForward);
   const Padding padding = PaddingFor(options.padding, conv.sliding());
-  if (conv.IsDepthwise()) return conv.Depthwise(padding);
   const Shape places = conv.sliding().Places(conv.spatial(), padding);
+  if (conv.IsDepthwise(places)) return conv.Depthwise(padding);
   const Tensor padded = PadImages(conv.Images(), padding, Number(x.graph(), false));
   const Value patches = Unfold(padded.value, conv.sliding());
   const Value weights = Transpose(conv.Weights(), {0, 2, 1});

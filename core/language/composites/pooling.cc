@@ -80,7 +80,9 @@ class Pooling {
   }
 
   std::vector<Value> Taps(const Tensor& x, const Tensor& fill) const {
-    return TapsOf(x, sliding_, padding_, fill);
+    const Dims none(x.rank() - sliding_.rank(), 0);
+    const Padding padding = {Joined({none, padding_.before}), Joined({none, padding_.after})};
+    return TapsOf(is_padded() ? PadWith(x, padding, fill).value : x.value, sliding_);
   }
 
   std::vector<Value> PresentTaps(Graph& graph) const {

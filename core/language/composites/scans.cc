@@ -1,6 +1,5 @@
 #include "core/language/composites/scans.h"
 
-#include <algorithm>
 #include <vector>
 
 #include "core/base/math.h"
@@ -12,6 +11,19 @@ namespace {
 
 // A pass leaves an axis this many times shorter.
 constexpr int64_t kBlockSize = 8;
+// Summing so many takes no longer than the launches of the passes would.
+constexpr int64_t kMaxMaskedTerms = int64_t{1} << 15;
+
+// Along axis 1 of three, in one kernel. The terms are selected, since a product with a triangle
+// would spread NaN.
+Value MaskedSums(Value x) {
+  const int64_t size = x.shape()[1];
+  const Value counts =
+      Apply(Elementwise::kLessEqual, Iota(x.graph(), {size, 1}), Iota(x.graph(), {size, 1, 1}));
+  const Value terms = Reshape(x, {x.shape()[0], 1, size, x.shape()[2]});
+  const Value zero = Full(x.graph(), {x.dtype(), {}}, 0.0);
+  return Reshape(Reduce(Combiner::kSum, Select(counts, terms, zero), {2}), x.shape());
+}
 
 // Along axis 1 of three: the running totals within blocks, combined with those of the blocks
 // before. With nothing but the one operation, a product's derivatives of every order are right at
@@ -20,9 +32,12 @@ Tensor ScanLines(Combiner combiner, const Tensor& x) {
   const int64_t outer = x.shape()[0];
   const int64_t size = x.shape()[1];
   const int64_t inner = x.shape()[2];
-  if (size <= 1) return x;
-  const int64_t block = std::min(size, kBlockSize);
-  const int64_t count = CeilDiv(size, block);
+  if (size <= 1 || x.element_count() == 0) return x;
+  if (combiner == Combiner::kSum && x.element_count() <= kMaxMaskedTerms / size) {
+    return x.With(MaskedSums(x.value));
+  }
+  const int64_t count = CeilDiv(size, kBlockSize);
+  const int64_t block = CeilDiv(size, count);
   const Shape padded = {outer, count * block, inner};
   const Value whole = padded == x.shape() ? x.value : Assemble(padded, {x.value}, {WholeWindow(3)});
   const Tensor blocks = Reshape(x.With(whole), {outer, count, block, inner});

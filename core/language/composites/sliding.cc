@@ -95,22 +95,18 @@ Shape Sliding::Places(const Shape& spatial, const Padding& padding) const {
   return places;
 }
 
-std::vector<Value> TapsOf(const Tensor& x, const Sliding& sliding, const Padding& padding,
-                          const Tensor& fill) {
+std::vector<Value> TapsOf(Value x, const Sliding& sliding) {
   const Shape leading(x.shape().begin(), x.shape().end() - sliding.rank());
+  const Dims none(sliding.rank(), 0);
   const Shape shape =
-      Joined({leading, sliding.Places(LastSizes(x.shape(), sliding.rank()), padding)});
-  const Dims none(leading.size(), 0);
-  const Padding all = {Joined({none, padding.before}), Joined({none, padding.after})};
-  const bool is_padded = all.before != Dims(x.rank(), 0) || all.after != all.before;
-  const Value padded = is_padded ? PadWith(x, all, fill).value : x.value;
+      Joined({leading, sliding.Places(LastSizes(x.shape(), sliding.rank()), {none, none})});
   std::vector<Value> taps;
   for (int64_t tap = 0; tap < ElementCount(sliding.size); ++tap) {
-    Window window{Dims(x.rank(), 0), Joined({Dims(none.size(), 1), sliding.stride})};
+    Window window{Dims(x.rank(), 0), Joined({Dims(leading.size(), 1), sliding.stride})};
     for (int64_t axis = sliding.rank() - 1, rest = tap; axis >= 0; rest /= sliding.size[axis--]) {
-      window.starts[none.size() + axis] = rest % sliding.size[axis] * sliding.dilation[axis];
+      window.starts[leading.size() + axis] = rest % sliding.size[axis] * sliding.dilation[axis];
     }
-    taps.push_back(Slice(padded, window, shape));
+    taps.push_back(Slice(x, window, shape));
   }
   return taps;
 }

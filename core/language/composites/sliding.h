@@ -30,8 +30,7 @@ struct Sliding {
 
 // For each position in the window, what lies there at all its places. The spatial axes are the last
 // of x. They stay apart, so x may lie in memory in any order.
-std::vector<Value> TapsOf(const Tensor& x, const Sliding& sliding, const Padding& padding,
-                          const Tensor& fill);
+std::vector<Value> TapsOf(Value x, const Sliding& sliding);
 
 // These work on images of shape (batch, spatial..., channels), so that what moves is whole rows.
 // `padding` is for the spatial axes.

@@ -55,17 +55,21 @@ TEST_P(DeviceTest, ManyProductsAddUpInASharedWeightsGradient) {
 }
 
 TEST_P(DeviceTest, ADepthwiseConvolutionIsOneWithADiagonalKernel) {
-  for (const char* options : {"padding='same'", "stride=(2, 1), dilation=(1, 2), padding=(0, 3)"}) {
+  // With fewer channels than columns, and with more.
+  for (const auto& [options, channels] : {std::pair<std::string, int64_t>{"padding='same'", 3},
+                                          {"padding='same'", 10},
+                                          {"stride=(2, 1), dilation=(1, 2), padding=(0, 3)", 10},
+                                          {"stride=2", 3}}) {
     Random random(1);
-    Call call = {.tensors = {{"x", random.Tensor(kFloat32, {2, 3, 9, 8})},
-                             {"w", random.Tensor(kFloat32, {3, 1, 2, 3})},
-                             {"b", random.Tensor(kFloat32, {3})}},
+    Call call = {.tensors = {{"x", random.Tensor(kFloat32, {500 / channels, channels, 9, 8})},
+                             {"w", random.Tensor(kFloat32, {channels, 1, 2, 3})},
+                             {"b", random.Tensor(kFloat32, {channels})}},
                  .by = {"x", "w", "b"}};
-    call.text =
-        absl::StrCat("loss = sum(sin(conv(x, w * eye(3)[..., None, None], b, ", options, ")))");
+    call.text = absl::StrCat("loss = sum(sin(conv(x, w * eye(len(w))[..., None, None], b, ",
+                             options, ")))");
     const auto expected = RunOnReference(call);
     ASSERT_TRUE(expected.ok()) << expected.status();
-    call.text = absl::StrCat("loss = sum(sin(conv(x, w, b, groups=3, ", options, ")))");
+    call.text = absl::StrCat("loss = sum(sin(conv(x, w, b, groups=len(w), ", options, ")))");
     EXPECT_TRUE(Agree(RunOnDevice(device(), call), expected)) << options;
   }
 }

@@ -147,6 +147,19 @@ TEST(FusionTest, ASharedWeightsGradientDoesNotKeepEachOfItsTerms) {
   EXPECT_LT(plan.arena_bytes, 5 * weight.type.size_bytes());
 }
 
+TEST(FusionTest, OneRowsGradientByATransposedWeightIsWrittenInItsOwnOrder) {
+  EXPECT_LT(PlanOf("loss = sum(tanh(column[None] @ x.T))", {"x"}).arena_bytes, kMatrixBytes / 4);
+}
+
+TEST(FusionTest, ADepthwiseConvolutionStoresNothingForEachTap) {
+  for (int size = 2; size <= 7; ++size) {
+    const Plan plan = PlanOf(
+        absl::StrCat("loss = mean(conv(x[None], w[None, None, :", size, ", :", size, "]) ** 2)"),
+        {"x", "w"});
+    EXPECT_LT(plan.arena_bytes, 8 * kMatrixBytes) << size;
+  }
+}
+
 TEST(FusionTest, ARolledOuterProductIsNotStored) {
   const Plan plan =
       PlanOf("m = row[:, None] @ column[None]\nloss = x * roll(m, 1, 0) + roll(m, 1, 1)");

@@ -181,6 +181,25 @@ TEST_P(MathTest, ExactOperationsAreCorrectlyRounded) {
                   {kMinimum, GW_EXACT(std::isnan(a) || a < b ? a : b), 0}});
 }
 
+template <typename T>
+void ExpectWavesReachOneAndNeverPassIt() {
+  for (const Elementwise op : {kSin, kCos}) {
+    for (int half_turns = -3; half_turns <= 3; ++half_turns) {
+      const double crest = (half_turns + (op == kSin ? 0.5 : 0)) * std::numbers::pi;
+      std::vector<T> x;
+      for (int i = 0; i < 10'000; ++i) x.push_back(static_cast<T>(crest + i * 1e-7));
+      const std::vector<T> y = RunRoutine<T>(FindMap(op, kDTypeOf<T>), x, x);
+      EXPECT_EQ(std::abs(y[0]), 1) << InfoOf(op).name << " of " << crest;
+      for (const T each : y) ASSERT_LE(std::abs(each), 1) << InfoOf(op).name << " near " << crest;
+    }
+  }
+}
+
+TEST_P(MathTest, SineAndCosineReachOneAndNeverPassIt) {
+  ExpectWavesReachOneAndNeverPassIt<float>();
+  ExpectWavesReachOneAndNeverPassIt<double>();
+}
+
 TEST_P(MathTest, TanhReachesOneAndNeverPassesIt) {
   std::vector<float> x(4000);
   for (size_t i = 0; i < x.size(); ++i) x[i] = 0.005F * static_cast<float>(i);

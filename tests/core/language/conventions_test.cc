@@ -164,6 +164,7 @@ TEST(ZeroCotangentTest, LosesNoThirdDerivative) {
 TEST(ZeroCotangentTest, MeetsInfinityAsIeeeSaysInMatmulAndConvolution) {
   for (const std::string product :
        {"x @ array([inf])", "conv(x[None], full((1, 1, 1), inf))",
+        "conv(tile(x, (1, 40000)), full((1, 1, 1), inf))",
         "conv_transpose(x[None], full((1, 1, 1), inf))", "einsum('i,ij', x, full((1, 2), inf))"}) {
     EXPECT_TRUE(std::isnan(Slopes("where(False, " + product + ", 0)", {1})[0])) << product;
   }
