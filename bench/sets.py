@@ -1,32 +1,14 @@
 """Times operations on whole gradient sets, from the Python client, beside in-process PyTorch."""
 
-import argparse
 import math
-import statistics
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 
 import gradwire
-from bench.workers import Server
-
-TURNS = 5
-TURN_SECONDS = 0.2
-
-
-@dataclass(frozen=True)
-class Contest:
-    """After one call of each, the two answers must agree."""
-
-    name: str
-    ours: Callable[[], object]
-    theirs: Callable[[], object]
-    answers: Callable[[], tuple[float, float]]
+from bench.contest import Contest, run
 
 
 def transformer_shapes(width: int) -> list[tuple[int, ...]]:
@@ -102,51 +84,13 @@ def sparse_contest(client: gradwire.Client, device: str) -> Contest:
     )
 
 
-def times_ms(call: Callable[[], object], device: str) -> Iterator[float]:
-    end = time.perf_counter() + TURN_SECONDS
-    while (start := time.perf_counter()) < end:
-        call()
-        if device == "cuda":
-            torch.cuda.synchronize()
-        yield 1e3 * (time.perf_counter() - start)
-
-
-def race(contest: Contest, client: gradwire.Client, device: str) -> bool:
-    """Prints a row. Returns whether the two agreed after one call each."""
-    contest.ours()
-    contest.theirs()
-    if not math.isclose(*(answers := contest.answers()), rel_tol=1e-4):
-        print(f"FAILED {contest.name}: the answers are {answers}")
-        return False
-    ours, theirs, compute = [], [], []
-    for _ in range(TURNS):
-        theirs += list(times_ms(contest.theirs, device))
-        ours += list(times_ms(contest.ours, device))
-        stats = client.last_stats
-        compute.append(1e3 * stats.compute_seconds if stats else math.nan)
-    ours_ms, theirs_ms, compute_ms = map(statistics.median, (ours, theirs, compute))
-    figures = f"{ours_ms:9.3g} {theirs_ms:9.3g} {ours_ms / theirs_ms:9.2f} {compute_ms:9.3g}"
-    print(f"{contest.name:44} {figures}", flush=True)
-    return True
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser("scripts/bench sets", description=__doc__)
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    device = parser.parse_args().device
+def contests(client: gradwire.Client, device: str) -> Iterator[Contest]:
     large = transformer_shapes(1024 if device == "cuda" else 256)
     label = f"{sum(map(math.prod, large)) / 1e6:.0f}M in {len(large)} tensors"
-    print(f"PyTorch {torch.__version__}. Medians in milliseconds.")
-    print(f"{'':44} {'gradwire':>9} {'pytorch':>9} {'ratio':>9} {'compute':>9}")
-    with closing(Server(device)) as server, gradwire.connect(server.address()) as client:
-        contests = [
-            *dense_contests(client, device, label, large),
-            *dense_contests(client, device, "1,000 tensors of 256", [(256,)] * 1000),
-            sparse_contest(client, device),
-        ]
-        agreed = [race(contest, client, device) for contest in contests]
-    return 0 if all(agreed) else 1
+    yield from dense_contests(client, device, label, large)
+    yield from dense_contests(client, device, "1,000 tensors of 256", [(256,)] * 1000)
+    yield sparse_contest(client, device)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run("sets", __doc__, contests))
