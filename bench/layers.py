@@ -16,7 +16,7 @@ from bench.workloads import normal
 Shape = tuple[int, ...]
 Function = Callable[..., torch.Tensor]
 
-HEADS = [(2, 4, 1024, 64)] * 3
+HEADS: list[Shape] = [(2, 4, 1024, 64)] * 3
 attention = functional.scaled_dot_product_attention
 
 # An expression of x, y and z, the same in PyTorch, and their shapes.

@@ -71,7 +71,8 @@ class Shrinker {
   bool IsTiled(const Pieces& pieces) const {
     int64_t left = ElementCount(shape_);
     for (const Value piece : pieces) {
-      if ((left -= piece.element_count()) < 0) return false;
+      left -= piece.element_count();
+      if (left < 0) return false;
     }
     return left == 0 && AreDisjoint(pieces[0].graph(), assembly_, 0);
   }

@@ -186,8 +186,8 @@ void ExpectWavesReachOneAndNeverPassIt() {
   for (const Elementwise op : {kSin, kCos}) {
     for (int half_turns = -3; half_turns <= 3; ++half_turns) {
       const double crest = (half_turns + (op == kSin ? 0.5 : 0)) * std::numbers::pi;
-      std::vector<T> x;
-      for (int i = 0; i < 10'000; ++i) x.push_back(static_cast<T>(crest + i * 1e-7));
+      std::vector<T> x(10'000);
+      for (int i = 0; i < std::ssize(x); ++i) x[i] = static_cast<T>(crest + i * 1e-7);
       const std::vector<T> y = RunRoutine<T>(FindMap(op, kDTypeOf<T>), x, x);
       EXPECT_EQ(std::abs(y[0]), 1) << InfoOf(op).name << " of " << crest;
       for (const T each : y) ASSERT_LE(std::abs(each), 1) << InfoOf(op).name << " near " << crest;
