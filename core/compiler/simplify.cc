@@ -335,7 +335,9 @@ class Simplifier {
   Value AsFactor(Value x) {
     const Layout layout = views_.Of(x.id()).layout;
     if (!options_.has_strided_matmul || x.dtype() != DType::kFloat32) {
-      return AsMatrix(layout, x.shape()) ? Addressable(x) : Copy(x);
+      if (AsMatrix(layout, x.shape())) return Addressable(x);
+      // A copy that is larger than its source is not worth keeping.
+      return Overlaps(x) || layout.distinct_count() < layout.count() ? Copy(x) : SharedCopy(x);
     }
     const std::optional<StridedMatrix> matrix = AsStridedMatrix(layout, x.shape());
     if (!matrix) return Copy(x);
@@ -346,7 +348,11 @@ class Simplifier {
         x.element_count() < kMinCopiedFactor || Overlaps(x)) {
       return Addressable(x);
     }
-    // Beneath its transposes, so that the backward pass shares the copy.
+    return SharedCopy(x);
+  }
+
+  // Beneath a factor's transposes, so that the backward pass shares it.
+  Value SharedCopy(Value x) {
     Value beneath = x;
     bool is_swapped = false;
     for (; SwapsLastAxes(beneath.node()); beneath = beneath.operand(0)) is_swapped = !is_swapped;

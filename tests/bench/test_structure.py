@@ -10,13 +10,13 @@ from tests.harness import Server
 # The batch, and the most launches on the CPU and on CUDA.
 LAUNCHES = {
     "gaussian": (10, 6, 7),
-    "flat": (100, 19, 22),
+    "flat": (100, 18, 21),
     "broadcast": (128, 3, 4),
     "policy": (128, 2, 3),
-    "embedding": (64, 10, 12),
+    "embedding": (64, 9, 11),
     "mlp": (2, 15, 19),
     "transformer": (1, 33, 39),
-    "unet": (1, 36, 52),
+    "unet": (1, 35, 52),
     "algebra": (2, 4, 6),
     "jacobian": (12, 12, 12),
 }

@@ -166,14 +166,23 @@ TEST(FusionTest, ARolledOuterProductIsNotStored) {
   EXPECT_EQ(LargeKernels(plan), 1) << plan;
 }
 
+int64_t StepsThatReadAnInputMatrix(const Plan& plan) {
+  const auto is_one = [&](int buffer) {
+    const PlanBuffer& it = plan.buffers[buffer];
+    return it.kind == PlanBuffer::Kind::kInput && it.size_bytes == kMatrixBytes;
+  };
+  return absl::c_count_if(
+      plan.steps, [&](const Step& step) { return absl::c_any_of(UsesOf(step).read, is_one); });
+}
+
 TEST(FusionTest, AStencilIsComputedOnceForAllItsGradientsPieces) {
   const Plan plan = PlanOf("loss = sum(avg_pool(x[None, None], 3, 1) ** 2)", {"x"});
-  const auto reads_x = [&](const Step& step) {
-    return absl::c_any_of(UsesOf(step).read, [&](int buffer) {
-      return plan.buffers[buffer].kind == PlanBuffer::Kind::kInput;
-    });
-  };
-  EXPECT_EQ(absl::c_count_if(plan.steps, reads_x), 1) << plan;
+  EXPECT_EQ(StepsThatReadAnInputMatrix(plan), 1) << plan;
+}
+
+TEST(FusionTest, BothPassesShareTheCopyOfAStridedFactor) {
+  const Plan plan = PlanOf("loss = sum(sin(x[:, ::2] @ w[:65]))", {"w"});
+  EXPECT_EQ(StepsThatReadAnInputMatrix(plan), 1) << plan;
 }
 
 TEST(FusionTest, ANormalisedValueIsComputedAgainFromItsRowsStatistics) {
