@@ -31,8 +31,8 @@ def main() -> None:
         for name in options.workloads:
             workload = make_workload(name, options.size)
             call = load_call(client, workload)
-            # A Jacobian's first call also finds its pattern.
-            *_, stats = (call() for _ in range(2 if workload.kind == "jacobian" else 1))
+            call()  # A first call also uploads constants, or finds a Jacobian's pattern.
+            stats = call()
             least = least_bytes(workload)
             counts = [batch_size(name, options.size), stats.launches, stats.host_waits]
             sizes = [stats.moved_bytes / 1e6, least / 1e6, stats.moved_bytes / least]
